@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from kw2v.arrays import Float64Array, Int32Array, Int64Array, IntArray, allocate_aligned, compute_offsets
+from kw2v.arrays import Float32Array, Float64Array, Int32Array, Int64Array, IntArray, allocate_aligned, compute_offsets
 from kw2v.kernels import rng, simd
 from kw2v.kernels.jit import compile_inline, compile_kernel, get_address
 from kw2v.kernels.negative_sampling import build_alias_table, compute_noise_distribution
@@ -210,3 +210,25 @@ class CoupleGenerator:
 
         block_count = offsets[-2] + team.run(fill_partition, thread_count)[-1]
         return Blocks(centers[:block_count], contexts[:block_count])
+
+    def count_true_couples(self, step: int) -> int:
+        return int(np.count_nonzero(self.generate_blocks(step).contexts))
+
+    def generate_couples(
+        self, step: int, rng: np.random.Generator | None
+    ) -> tuple[Int32Array, Int32Array, Float32Array]:
+        """Return the centers, contexts and labels of the couples of `step`, shuffled if there is an `rng`.
+
+        Unshuffled, each position gives its positive batch and then each of its negative batches.
+        """
+        blocks = self.generate_blocks(step)
+        # Pack each couple as `center << 32 | label << 31 | context`, so that only one array needs shuffling.
+        centers = blocks.centers.astype(np.int64) << 32
+        centers[:, 0] |= 1 << 31
+        contexts = blocks.contexts[:, None, :]
+        packed = centers[:, :, None] | contexts  # (block_count, 1 + negatives, 2 × window)
+        couples = packed[np.broadcast_to(contexts != PAD_ID, packed.shape)]
+        if rng:
+            rng.shuffle(couples)
+        low_bits = couples.astype(np.int32)
+        return (couples >> 32).astype(np.int32), low_bits & (2**31 - 1), (low_bits < 0).astype(np.float32)

@@ -16,10 +16,10 @@ from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.corpus.tokenize import StopWords
 from kw2v.errors import Kw2vError
 from kw2v.files.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
-from kw2v.kernels.couples import Blocks, CoupleGenerator
+from kw2v.kernels.couples import CoupleGenerator
 from kw2v.settings import Settings, validate_number, validate_parameter_names
 from kw2v.storage.loading import VectorsLike, resolve_vectors
-from kw2v.text.special_tokens import FIRST_WORD_ID, PAD_ID, SOS_ID
+from kw2v.text.special_tokens import FIRST_WORD_ID, SOS_ID
 from kw2v.text.vocabulary import Vocabulary
 from kw2v.training.auto_settings import resolve_auto_settings
 from kw2v.training.fit_loop import disable_autotuning
@@ -81,28 +81,11 @@ class CoupleDataset:
     left_out: dict[str, int]  # Skipped rows, documents and tokens, by reason.
 
 
-def _flatten_blocks(blocks: Blocks, rng: np.random.Generator | None) -> tuple[Int32Array, Int32Array, Float32Array]:
-    """Return the centers, contexts and labels of the couples of `blocks`, shuffled if there is an `rng`.
-
-    Unshuffled, each block gives its positive batch and then each of its negative batches.
-    """
-    # Pack each couple as `center << 32 | label << 31 | context`, so that only one array needs shuffling.
-    centers = blocks.centers.astype(np.int64) << 32
-    centers[:, 0] |= 1 << 31
-    contexts = blocks.contexts[:, None, :]
-    packed = centers[:, :, None] | contexts  # (block_count, 1 + negatives, 2 × window)
-    couples = packed[np.broadcast_to(contexts != PAD_ID, packed.shape)]
-    if rng:
-        rng.shuffle(couples)
-    low_bits = couples.astype(np.int32)
-    return (couples >> 32).astype(np.int32), low_bits & (2**31 - 1), (low_bits < 0).astype(np.float32)
-
-
 def _build_dataset(token_ids: Int32Array, counts: IntArray, settings: Settings, batch_size: int) -> tf.data.Dataset:
     max_couples_per_token = 2 * settings.window * (1 + settings.negatives)
     chunk_count = min(math.ceil(len(token_ids) * max_couples_per_token / _MAX_COUPLES_PER_CHUNK), len(token_ids))
     generator = CoupleGenerator(token_ids, counts, settings, chunk_count)
-    true_couple_count = sum(np.count_nonzero(generator.generate_blocks(step).contexts) for step in range(chunk_count))
+    true_couple_count = sum(map(generator.count_true_couples, range(chunk_count)))
     if true_couple_count == 0:
         raise NoCouplesError(f"`sample={settings.sample}` leaves no couples. Raise `sample`, or set it to 0.")
     batch_count = math.ceil(true_couple_count * (1 + settings.negatives) / batch_size)
@@ -113,7 +96,7 @@ def _build_dataset(token_ids: Int32Array, counts: IntArray, settings: Settings, 
 
     def generate_chunk(step: int) -> tuple[Int32Array, Int32Array, Float32Array]:
         rng = np.random.default_rng([settings.seed, step]) if settings.shuffle else None
-        return _flatten_blocks(generator.generate_blocks(step), rng)
+        return generator.generate_couples(step, rng)
 
     @tf.autograph.experimental.do_not_convert
     def start_epoch(_: tf.Tensor) -> tf.data.Dataset:
