@@ -8,6 +8,7 @@ import math
 
 from kw2v.settings import AUTO, Settings
 
+DOCUMENT_WINDOW = 8  # For vectors that embed whole texts: a wide window groups words by topic.
 _LARGE_CORPUS_TOKENS = 4_000_000  # A smaller corpus gets a wider window, which yields more couples per token.
 _TOKENS_PER_THREAD = 400_000  # Tokens per thread and step: enough to amortize the Python overhead.
 _TOKENS_PER_CLUSTER_STEP = 400_000  # Divided among the workers, so a larger cluster merges more often.
