@@ -17,7 +17,7 @@ def read_expected_results(name):
     return json.loads((FIXTURES / f"format-{name}-expected.json").read_bytes())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_part_of_a_word2vec_directory_loads(version, cli):
     directory = FIXTURES / f"format-{version}"
     expected = read_expected_results(version)
@@ -45,7 +45,7 @@ def test_each_word2vec_variant_gives_unchanged_results(variant):
         assert [word for word, _ in vectors.most_similar(vectors.words[2], topn=3)] == expected["neighbours"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_classifiers_and_forecasters_give_unchanged_predictions(version):
     expected = read_expected_results(version)
     classifier = kw2v.SentimentClassifier.load(FIXTURES / f"format-{version}-sentiment")
@@ -53,3 +53,16 @@ def test_classifiers_and_forecasters_give_unchanged_predictions(version):
     forecaster = kw2v.DirectionForecaster.load(FIXTURES / f"format-{version}-forecast")
     days = FIXTURES / "format-1-days.csv"
     np.testing.assert_allclose(forecaster.predict_proba(days, news=days), expected["forecast"], atol=1e-5)
+
+
+def test_a_multi_label_classifier_gives_unchanged_probabilities():
+    expected = read_expected_results(3)
+    classifier = kw2v.SentimentClassifier.load(FIXTURES / "format-3-multi-label")
+    assert classifier.classes_.tolist() == expected["multi_label_classes"]
+    np.testing.assert_allclose(classifier.predict_proba(expected["texts"]), expected["multi_label"], atol=1e-5)
+
+
+def test_weighted_text_vectors_are_unchanged():
+    expected = read_expected_results(3)
+    text_vectors = kw2v.load(FIXTURES / "format-3").text_vectors(expected["texts"], weighted=True)
+    np.testing.assert_allclose(text_vectors, expected["weighted_vectors"], atol=1e-5)

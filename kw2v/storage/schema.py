@@ -8,7 +8,7 @@ from typing import Any, Final, Literal, TypeAliasType
 type JsonObject = dict[str, Any]
 type ModelType = Literal["word2vec", "sentiment", "forecast"]
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 WORD2VEC: Final = "word2vec"
 SENTIMENT: Final = "sentiment"
 FORECAST: Final = "forecast"

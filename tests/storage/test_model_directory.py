@@ -28,7 +28,7 @@ def test_the_schema_keeps_the_stored_keys_of_format_version_2(model_directory):
     assert serialize(deserialize(TokenizerConfig, legacy_metadata["rule"])) == legacy_metadata["rule"]
     assert serialize(deserialize(Settings, legacy_metadata["settings"])).items() >= legacy_metadata["settings"].items()
     metadata = read_metadata(model_directory)
-    assert metadata["format_version"] == 3
+    assert metadata["format_version"] == 4
     assert metadata.keys() >= legacy_metadata.keys()
     assert metadata["sizes"].keys() == legacy_metadata["sizes"].keys()
 
@@ -72,7 +72,7 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "expected_message"),
     [
-        ({"format_version": 4}, "Upgrade kw2v"),
+        ({"format_version": 5}, "Upgrade kw2v"),
         ({"kind": "forecast"}, "got a 'forecast' model"),
         ({"sizes": {}}, "corrupt"),
     ],
