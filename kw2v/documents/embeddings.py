@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from kw2v.arrays import Float32Array
 from kw2v.documents.cache import InputSnapshot
@@ -17,6 +18,8 @@ from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
 
 WORD_VECTOR_WEIGHT = 0.7  # The norm of the word vector part, when concatenated with a unit sentence embedding.
+MIN_RELIABILITY = 0.1
+_RELIABLE_TOKEN_COUNT = 100_000  # Below this training token count, the reliability falls proportionally.
 
 
 def encode_sentences(
@@ -33,23 +36,26 @@ def encode_sentences(
     return entry["embeddings"]
 
 
-def embed_texts(
-    vectors: WordVectors | None,
-    texts: Sequence[str],
-    sentence_model: SentenceModel | None = None,
-    *,
-    input_paths: Sequence[PathLike] = (),
-    verbose: bool = False,
-) -> Float32Array:
-    """Return the `sentence_model`'s embedding of each text, followed by the weighted mean of its word `vectors`.
+def estimate_reliability(vectors: WordVectors) -> float:
+    """Return a weight in (0, 1] for `vectors`, which is below 1 if few tokens and no pretrained source trained them."""
+    # A vector file has no counts, and a pretrained source adds words with a count of zero.
+    if vectors.counts is None or not vectors.counts.all():
+        return 1
+    return float(np.clip(vectors.counts.sum() / _RELIABLE_TOKEN_COUNT, MIN_RELIABILITY, 1))
 
-    Rows are independent of each other. `input_paths` are the files that the texts came from, for the cache.
+
+def embed_documents(
+    vectors: WordVectors, documents: Iterable[pa.Array], sentence_embeddings: Float32Array | None = None
+) -> Float32Array:
+    """Return each document's `sentence_embeddings` row and weighted mean word vector, at unit length or zero.
+
+    `documents` are batches of strings or of token lists. A row depends only on its own document and on the models.
     """
-    parts = [encode_sentences(sentence_model, texts, input_paths, verbose)] if sentence_model else []
-    if vectors is not None:
-        weight = WORD_VECTOR_WEIGHT if sentence_model else 1
-        parts.append(weight * l2_normalize(vectors.text_vectors(list(texts), weighted=True)))
-    return np.hstack(parts)
+    word_embeddings = l2_normalize(np.concatenate([vectors.embed_batch(batch, weighted=True) for batch in documents]))
+    if sentence_embeddings is None:
+        return word_embeddings
+    word_embeddings *= WORD_VECTOR_WEIGHT * estimate_reliability(vectors)
+    return l2_normalize(np.hstack([sentence_embeddings, word_embeddings]))
 
 
 def validate_embeddings_path(output: PathLike, overwrite: bool) -> Path:

@@ -10,7 +10,9 @@ import hashlib
 import itertools
 import json
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, override
 
@@ -69,6 +71,11 @@ def _read_json(path: Path) -> JsonObject:
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
+def _count_characters(text: str) -> int:
+    """Count the characters other than white space. NFKC makes the count independent of a tokenizer's normal form."""
+    return sum(map(len, unicodedata.normalize("NFKC", text).split()))
+
+
 @contextlib.contextmanager
 def _wrap_model_errors(name: str) -> Iterator[None]:
     try:
@@ -82,6 +89,25 @@ def _wrap_model_errors(name: str) -> Iterator[None]:
         ) from None
 
 
+@dataclass(frozen=True)
+class SentenceModelReference:
+    """What a saved model stores, to load the same sentence model again."""
+
+    name: str
+    fingerprint: str
+    revisions: dict[str, str] = field(default_factory=dict)  # The commit hash of each hub repository that was read.
+
+    def load_model(self, threads: int = -1) -> SentenceModel:
+        """Load the recorded revision, and raise `Kw2vError` if its files differ from the recorded ones."""
+        model = load_sentence_model(self.name, threads)
+        if model.fingerprint != self.fingerprint:
+            raise Kw2vError(
+                f"The sentence model {format_value(self.name, 200)} has changed since the model that uses it was "
+                "saved. Restore it, or train again."
+            )
+        return model
+
+
 class SentenceModel(abc.ABC):
     """A model that maps texts to unit vectors. `load_sentence_model(model.name)` opens it again."""
 
@@ -93,6 +119,9 @@ class SentenceModel(abc.ABC):
         self._weights_path = weights_path
         self._max_tokens = max_tokens
         self._tokenizer = load_tokenizer(directory, max_tokens)
+        model = _read_json(directory / TOKENIZER_FILE)["model"]
+        unknown_token = model.get("unk_token")
+        self._unknown_id = self._tokenizer.token_to_id(unknown_token) if unknown_token else model.get("unk_id")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.name}>"
@@ -109,6 +138,10 @@ class SentenceModel(abc.ABC):
         checksums = [compute_checksum(path) for path in paths if path.is_file()]
         return hashlib.sha256(json.dumps([checksums, self._max_tokens]).encode()).hexdigest()[:32]
 
+    @property
+    def reference(self) -> SentenceModelReference:
+        return SentenceModelReference(self.name, self.fingerprint)
+
     @abc.abstractmethod
     def _encode_batch(self, texts: list[str], is_query: bool = False) -> Iterator[tuple[list[int], Float32Array]]:
         """Yield indices into `texts` and the embeddings of those texts, in groups that cover all `texts`."""
@@ -122,17 +155,31 @@ class SentenceModel(abc.ABC):
 
         embeddings = np.zeros((len(texts), self.dim), np.float32)
         rows = [row for row, text in enumerate(texts) if text.strip()]
-        max_length = self._max_tokens * _MAX_CHARACTERS_PER_TOKEN
         with (
             tqdm(total=len(rows), desc="Embedding", unit="text", delay=1, leave=False, disable=not verbose) as bar,
             _wrap_model_errors(self.name),
         ):
             for batch_rows in itertools.batched(rows, _TEXT_BATCH_SIZE, strict=False):
-                batch = [texts[row][:max_length].encode(errors="replace").decode() for row in batch_rows]
+                batch = [self._truncate_text(texts[row]) for row in batch_rows]
                 for indices, vectors in self._encode_batch(batch, is_query):
                     embeddings[np.take(batch_rows, indices)] = l2_normalize(vectors)
                     bar.update(len(indices))
         return embeddings
+
+    def _truncate_text(self, text: str) -> str:
+        return text[: self._max_tokens * _MAX_CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
+
+    def compute_coverage(self, texts: Sequence[str]) -> Float32Array:
+        """Return the fraction of each text's characters, apart from white space, that its embedding depends on.
+
+        The others are beyond the token limit, unknown to the tokenizer, or dropped by it. A blank text gives 0.
+        """
+        coverage = np.zeros(len(texts), np.float32)
+        for row, text in enumerate(texts):
+            token_ids = self._tokenizer.encode(self._truncate_text(text), add_special_tokens=self.is_transformer).ids
+            known_text = self._tokenizer.decode([token_id for token_id in token_ids if token_id != self._unknown_id])
+            coverage[row] = min(1, _count_characters(known_text) / max(_count_characters(text), 1))
+        return coverage
 
 
 class StaticModel(SentenceModel):
@@ -142,9 +189,6 @@ class StaticModel(SentenceModel):
         max_tokens = _read_json(directory / _CONFIG_FILE).get("max_length", _DEFAULT_MAX_TOKENS)
         super().__init__(name, directory, directory / WEIGHTS_FILE, max_tokens or 2**31)
         self._embeddings = read_token_embeddings(directory)
-        model = _read_json(directory / TOKENIZER_FILE)["model"]
-        unknown_token = model.get("unk_token")
-        self._unknown_id = self._tokenizer.token_to_id(unknown_token) if unknown_token else model.get("unk_id")
 
     @override
     def _encode_batch(self, texts: list[str], is_query: bool = False) -> Iterator[tuple[list[int], Float32Array]]:

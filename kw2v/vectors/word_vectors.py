@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Unpack, overload
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from kw2v import gensim_compat
@@ -25,7 +26,6 @@ from kw2v.ragged import RaggedIndices
 from kw2v.settings import validate_choice, validate_number, validate_parameter_names
 from kw2v.text.batch_tokenizer import get_surface_form
 from kw2v.text.special_tokens import FIRST_WORD_ID, PAD_ID, SPECIAL_TOKENS, UNKNOWN_ID
-from kw2v.text.token_batch import TokenBatch
 from kw2v.text.vocabulary import Vocabulary
 from kw2v.vectors.couple_weights import CoupleWeights, compute_mean_vector, read_embedding_layers
 from kw2v.vectors.neighbours import CosineSearch, Matches, find_top_columns, l2_normalize
@@ -475,12 +475,11 @@ class WordVectors:
             has_vector[oov_indices] = vectors[oov_indices].any(axis=1)
         return TokenVectors(vectors, has_vector)
 
-    def _tokenize_rows(self, texts: CorpusInput, **read_keywords: Unpack[CorpusKeywords]) -> Iterator[TokenBatch]:
+    def _read_rows(self, texts: CorpusInput, **read_keywords: Unpack[CorpusKeywords]) -> Iterator[pa.Array]:
         read_options = dataclasses.replace(
             ReadOptions.from_keywords(**read_keywords), trained_columns=self.text_columns
         )
-        batches = DocumentReader(texts, read_options, by_row=True)
-        return (self.vocabulary.tokenize_batch(batch.documents) for batch in batches)
+        return (batch.documents for batch in DocumentReader(texts, read_options, by_row=True))
 
     def _estimate_idf_weights(self, tokens: list[str]) -> Float32Array:
         """Estimate each token's √idf from the word counts or, without counts, from Zipf's law."""
@@ -517,20 +516,23 @@ class WordVectors:
             and set(map(type, texts)) == {str}
         ):
             return np.array([self._embed_text(text) for text in texts])
-        means = [np.zeros((0, self.dim), np.float32)]
-        for batch in self._tokenize_rows(texts, **read_keywords):
-            unique_tokens = batch.unique_tokens.to_pylist()
-            vectors, has_vector = self.embed_tokens(unique_tokens)
-            if weighted:
-                vectors *= self._estimate_idf_weights(unique_tokens)[:, None]
-            embedded_tokens = batch.drop_tokens(~has_vector)
-            means.append(RaggedIndices(embedded_tokens.indices, embedded_tokens.offsets).compute_means(vectors))
-        return np.concatenate(means)
+        means = [self.embed_batch(documents, weighted) for documents in self._read_rows(texts, **read_keywords)]
+        return np.concatenate([np.zeros((0, self.dim), np.float32), *means])
+
+    def embed_batch(self, documents: pa.Array, weighted: bool = False) -> Float32Array:
+        """Return the `text_vectors` of `documents`, an Arrow array of strings or of token lists."""
+        batch = self.vocabulary.tokenize_batch(documents)
+        unique_tokens = batch.unique_tokens.to_pylist()
+        vectors, has_vector = self.embed_tokens(unique_tokens)
+        if weighted:
+            vectors *= self._estimate_idf_weights(unique_tokens)[:, None]
+        embedded_tokens = batch.drop_tokens(~has_vector)
+        return RaggedIndices(embedded_tokens.indices, embedded_tokens.offsets).compute_means(vectors)
 
     def ids(self, texts: CorpusInput, length: int | None = None) -> Int32Array:
         """Return a row of ids for each of the `texts`, truncated or zero-padded to `length`, for `embedding_layer`."""
         sequences: list[Int32Array] = []
-        for batch in self._tokenize_rows(texts):
+        for batch in map(self.vocabulary.tokenize_batch, self._read_rows(texts)):
             token_ids = self.vocabulary.get_ids(batch.unique_tokens.to_pylist())[batch.indices]
             sequences += np.split(token_ids, batch.offsets[1:-1])
         padded_ids = np.full((len(sequences), length or max([1, *map(len, sequences)])), PAD_ID, np.int32)

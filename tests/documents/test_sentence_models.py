@@ -10,11 +10,13 @@ import safetensors.numpy
 from onnx import TensorProto, helper, numpy_helper
 
 import kw2v
+from kw2v.arrays import to_string_array
 from kw2v.documents import index as index_module
-from kw2v.documents.embeddings import embed_texts
+from kw2v.documents.embeddings import embed_documents
 from kw2v.pretrained import sentence_models
 from kw2v.pretrained.huggingface import HubFileNotFoundError, HubUnreachableError
 from kw2v.pretrained.sentence_models import TransformerModel, load_sentence_model
+from kw2v.vectors.neighbours import l2_normalize
 
 TOKENS = "[UNK] [CLS] [SEP] sofa couch rain storm goal match bread cheese query".split()
 EMBEDDINGS = np.random.default_rng(0).standard_normal((len(TOKENS), 32)).astype(np.float32)
@@ -31,7 +33,11 @@ def write_json(path, content):
 def write_tokenizer(directory):
     tokenizer = {
         "version": "1.0",
-        "added_tokens": [],
+        "added_tokens": [
+            {"id": token_id, "content": token, "special": True}
+            | dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+            for token_id, token in enumerate(TOKENS[:3])
+        ],
         "pre_tokenizer": {"type": "Whitespace"},
         "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
         "model": {"type": "WordLevel", "vocab": dict(map(reversed, enumerate(TOKENS))), "unk_token": "[UNK]"},
@@ -189,11 +195,21 @@ def test_transformer_embeddings_are_cached_across_commands(cli, model_directory,
     assert encoded_texts == 2 * TEXTS[:5]
 
 
-def test_embed_texts_is_independent_of_the_batch(fitted_model, tmp_path):
+def test_an_embedding_is_independent_of_the_other_rows(fitted_model, tmp_path):
     model = load_sentence_model(write_static_model(tmp_path))
-    embeddings = embed_texts(fitted_model.vectors_, TEXTS, model)
-    np.testing.assert_allclose(embeddings[:1], embed_texts(fitted_model.vectors_, TEXTS[:1], model), atol=1e-6)
-    np.testing.assert_allclose(embeddings[0, :32], pool_tokens("rain storm"), atol=1e-6)
+
+    def embed(texts):
+        return embed_documents(fitted_model.vectors_, [to_string_array(texts)], model.encode(texts))
+
+    embeddings = embed(TEXTS + 20 * ["storm xyzzy plugh"])
+    np.testing.assert_allclose(embeddings[: len(TEXTS)], [embed([text])[0] for text in TEXTS], atol=1e-6)
+    np.testing.assert_allclose(l2_normalize(embeddings[0, :32]), pool_tokens("rain storm"), atol=1e-6)
+
+
+def test_coverage_excludes_truncated_and_unknown_tokens(tmp_path):
+    model = load_sentence_model(write_transformer(tmp_path, {"sentence_bert_config.json": {"max_seq_length": 4}}))
+    coverage = model.compute_coverage(["rain  goal", "rain goal sofa", "rain xyzzyx", "👍", " "])
+    np.testing.assert_allclose(coverage, [1, 8 / 12, 4 / 10, 0, 0])
 
 
 def test_the_hub_transformer_matches_a_paraphrase(fitted_model, monkeypatch):
