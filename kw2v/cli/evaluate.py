@@ -1,7 +1,7 @@
 import argparse
 from collections.abc import Iterator
 
-from kw2v.analysis.evaluation import DEFAULT_RESTRICT_VOCAB, Score, evaluate
+from kw2v.analysis.evaluation import DEFAULT_RESTRICT_VOCAB, Score, evaluate, get_metric
 from kw2v.cli import formatting, options
 
 
@@ -9,7 +9,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser)
     options.add_all_words_option(parser)
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="analogies or scored word pairs (default: a built-in set)"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="analogies, scored word pairs, or a CSV with the columns category and word (default: a built-in set)",
     )
     parser.add_argument(
         "--restrict-vocab",
@@ -18,17 +21,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="use the N most frequent words (default: %(default)s)",
     )
+    parser.add_argument(
+        "--min-count", type=int, metavar="N", help="score only the category words that occur N times (default: all)"
+    )
 
 
 def run_command(arguments: argparse.Namespace) -> list[Score]:
-    vectors = options.load_model(arguments)
-    return evaluate(vectors, *arguments.files, restrict_vocab=arguments.restrict_vocab, all_words=arguments.all_words)
+    keywords = options.get_provided_options(arguments, "restrict_vocab all_words min_count")
+    return evaluate(options.load_model(arguments), *arguments.files, **keywords)
 
 
 def _format_score(label: str, score: Score) -> tuple[str, str, str]:
-    metric = "accuracy" if "accuracy" in score else "spearman"
-    value = "no score" if score.get(metric) is None else f"{metric} {score.get(metric):.3f}"
-    return label, value, f"covers {score['answered']:,} of {score['total']:,} ({score['coverage']:.0%})"
+    metric, value = get_metric(score)
+    text = "no score" if value is None else f"{metric} {value:.3f}"
+    return label, text, f"covers {score['answered']:,} of {score['total']:,} ({score['coverage']:.0%})"
 
 
 def format_result(result: list[Score]) -> Iterator[str]:

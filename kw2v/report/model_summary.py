@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from kw2v.analysis.evaluation import Score, evaluate
+from kw2v.analysis.evaluation import Score, evaluate, get_metric
 from kw2v.analysis.loss_diagnosis import diagnose_losses
 from kw2v.analysis.sample_queries import is_english, is_small_corpus
 from kw2v.files.read_statistics import format_skipped_counts
@@ -23,6 +23,11 @@ _MAX_CONVERGED_LOSS_DECREASE = 0.03  # The relative loss decrease in the last ep
 _MAIN_SETTINGS = ("dim", "window", "negatives", "epochs", "min_count", "learning_rate")
 _MACHINE_SETTINGS = ("threads", "step", "device")
 _MAX_SOURCE_COUNT = 5
+_METRIC_FORMATS = {
+    "accuracy": "{:.0%} correct",
+    "spearman": "Spearman {:.2f}, where 1 is perfect",
+    "precision": "{:.0%} of the neighbours are in the same category",
+}
 
 
 class ModelSummary(NamedTuple):
@@ -39,12 +44,9 @@ def _format_scores(scores: Sequence[Score]) -> TableRows:
     for score in scores:
         sections = {f"· {name}": section for name, section in score.get("sections", {}).items() if section["answered"]}
         for name, section_score in {score["name"]: score, **sections}.items():
-            value = "no score"
-            if (accuracy := section_score.get("accuracy")) is not None:
-                value = f"{accuracy:.0%} correct"
-            elif (spearman := section_score.get("spearman")) is not None:
-                value = f"Spearman {spearman:.2f}, where 1 is perfect"
-            rows.append((name, value, f"has the words of {section_score['answered']:,} of {section_score['total']:,}"))
+            metric, value = get_metric(section_score)
+            text = "no score" if value is None else _METRIC_FORMATS[metric].format(value)
+            rows.append((name, text, f"has the words of {section_score['answered']:,} of {section_score['total']:,}"))
     return rows
 
 

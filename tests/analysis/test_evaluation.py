@@ -54,6 +54,37 @@ def test_similarity_is_spearman_over_the_covered_pairs(header, line_format, tmp_
     assert (score["spearman"], score["coverage"]) == (pytest.approx(expected), 30 / 31)
 
 
+@pytest.mark.parametrize(
+    ("header", "line_format"), [(",category,word", '{0},"{1}",{2}'), ("\ufeffWord\tCategory", "{2}\t{1}")]
+)
+@pytest.mark.parametrize("min_count", [0, 190])
+def test_precision_is_the_fraction_of_neighbours_in_a_shared_category(header, line_format, min_count, tmp_path):
+    words = WORDS[2:]
+    counts = dict(zip(words, range(len(words), 0, -1), strict=True))
+    categories = {"first, odd": words[:60], "second": words[40:90]}
+    rows = [(name, word.upper()) for name, members in categories.items() for word in [*members, "absent", ""]]
+    path = write_input_file(tmp_path, "\n".join([header, *(line_format.format(0, *row) for row in rows)]))
+    (score,) = kw2v.evaluate(
+        kw2v.WordVectors(words, MATRIX[2:], counts=list(counts.values())), path, min_count=min_count
+    )
+    is_related = [
+        any({word, neighbour} <= set(members) for members in categories.values())
+        for word in words[:90]
+        if counts[word] >= min_count
+        for neighbour in sorted(words, key=lambda other: -UNIT_VECTORS[other] @ UNIT_VECTORS[word])[1:6]
+    ]
+    assert score["precision"] == pytest.approx(np.mean(is_related))
+    assert (score["answered"], score["total"]) == (len(is_related) // 5, 91)
+
+
+def test_categories_without_a_header_are_refused_and_uncovered_ones_have_no_score(cli, tmp_path):
+    with pytest.raises(kw2v.Kw2vError, match="header category,word"):
+        kw2v.evaluate(VECTORS, write_input_file(tmp_path, "fruit,apple\nfruit,pear"))
+    kw2v.export(VECTORS, tmp_path / "vectors.bin")
+    path = write_input_file(tmp_path, "category,word\nfruit,apple\nfruit,pear")
+    assert "no score  covers 0 of 2" in cli("evaluate", tmp_path / "vectors.bin", path).stdout
+
+
 def test_pca_equals_scikit_learn():
     pca = PCA(2)
     expected_points = pca.fit_transform(normalize(MATRIX))
