@@ -13,9 +13,9 @@ from sklearn.metrics import f1_score
 import kw2v
 from benchmarks.harness import Benchmark, ProcessResult, ResultRow, measure_best_seconds, run_command
 from kw2v.cli.demo import get_demo_reviews_path
-from kw2v.sentiment.attribution import remove_words
-from kw2v.sentiment.baseline import predict_with_baseline
-from kw2v.sentiment.labels import decode_labels, encode_labels
+from kw2v.sentiment.data.labels import decode_labels, encode_labels
+from kw2v.sentiment.inference.attribution import remove_words
+from kw2v.sentiment.training.baseline import predict_with_baseline
 
 _SEEDS = (1, 2, 3)
 _LABELS_PER_CLASS = 5

@@ -23,13 +23,13 @@ from kw2v.files.dataframes import is_dataframe, read_dataframe
 from kw2v.files.paths import PathLike, is_path
 from kw2v.pretrained.loading import PretrainedLike
 from kw2v.pretrained.sentence_models import SentenceModelLike
-from kw2v.sentiment.class_weights import ClassWeight, compute_class_weights, normalize_sample_weights
-from kw2v.sentiment.labels import decode_labels, encode_labels, split_known_labels
+from kw2v.sentiment.data.labels import decode_labels, encode_labels, split_known_labels
+from kw2v.sentiment.data.training_data import TrainingData, Validation
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 from kw2v.sentiment.persistence import read_predictor, write_predictor
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.sentence_encoder import SentenceEncoder
 from kw2v.sentiment.settings import UNIT_COUNT, SentimentSettings
-from kw2v.sentiment.training_data import TrainingData, Validation
+from kw2v.sentiment.training.class_weights import ClassWeight, compute_class_weights, normalize_sample_weights
 from kw2v.settings import document_settings, resolve_thread_count, validate_fields, validate_number
 from kw2v.storage.loading import VectorsLike
 from kw2v.storage.model_directory import ModelDirectory, create_model_output, wrap_load_errors
@@ -124,7 +124,7 @@ class SentimentClassifier(ClassifierMixin, TextEstimator, SentimentSettings):
         verbose: bool = False,
         cross_validate: bool = False,
     ) -> Validation:
-        from kw2v.sentiment.fitting import fit_predictor
+        from kw2v.sentiment.training.fitting import fit_predictor
         from kw2v.training.downstream_vectors import create_empty_vectors, resolve_downstream_vectors
 
         validate_fields(self)
@@ -172,7 +172,7 @@ class SentimentClassifier(ClassifierMixin, TextEstimator, SentimentSettings):
 
     def _refit_data(self, data: TrainingData, verbose: bool) -> Self:
         """Return a copy that is fitted on `data`. For "combined", the network is reused to save training time."""
-        from kw2v.sentiment.fitting import refit_linear_members
+        from kw2v.sentiment.training.fitting import refit_linear_members
 
         refitted = copy.copy(self)
         if self.architecture == "combined":

@@ -14,12 +14,12 @@ from kw2v.files.paths import InputData, PathLike
 from kw2v.files.read_options import ColumnSelector, ReadOptions
 from kw2v.files.table_writer import append_results, validate_table_path, write_table
 from kw2v.progress import log_progress
-from kw2v.sentiment.active_learning import select_uncertain_rows
-from kw2v.sentiment.dataset import LabelledTable, read_labelled_table
-from kw2v.sentiment.evaluation import summarize_fit
-from kw2v.sentiment.labels import decode_labels, encode_labels
-from kw2v.sentiment.prediction_table import Predictions, decode_inference
-from kw2v.sentiment.training_data import TrainingData
+from kw2v.sentiment.data.labels import decode_labels, encode_labels
+from kw2v.sentiment.data.tables import LabelledTable, read_labelled_table
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.prediction_table import Predictions, decode_inference
+from kw2v.sentiment.training.active_learning import select_uncertain_rows
+from kw2v.sentiment.training.evaluation import summarize_fit
 from kw2v.storage.model_directory import create_model_output
 from kw2v.storage.schema import SENTIMENT, JsonObject
 

@@ -7,8 +7,8 @@ from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import InputData, PathLike, is_path
 from kw2v.files.read_options import ReadKeywords, ReadOptions
 from kw2v.files.table_writer import validate_table_path, write_table
+from kw2v.sentiment.inference.prediction_table import build_prediction_table, iter_predictions
 from kw2v.sentiment.persistence import load_predictor
-from kw2v.sentiment.prediction_table import build_prediction_table, iter_predictions
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,12 +17,12 @@ from kw2v.files.read_options import ColumnSelector, ReadOptions
 from kw2v.files.table_writer import validate_table_path, write_table
 from kw2v.report.figures import save_figure
 from kw2v.report.sentiment_plot import plot_sentiment
-from kw2v.sentiment.baseline import predict_with_baseline
-from kw2v.sentiment.dataset import read_labelled_table
-from kw2v.sentiment.evaluation import compare_with_baselines, find_misclassified, split_tables, summarize_fit
-from kw2v.sentiment.fitting import cross_validate_ngrams
-from kw2v.sentiment.labels import Labels
+from kw2v.sentiment.data.labels import Labels
+from kw2v.sentiment.data.tables import read_labelled_table
 from kw2v.sentiment.settings import DEFAULT_TEST_FRACTION
+from kw2v.sentiment.training.baseline import predict_with_baseline
+from kw2v.sentiment.training.evaluation import compare_with_baselines, find_misclassified, split_tables, summarize_fit
+from kw2v.sentiment.training.fitting import cross_validate_ngrams
 from kw2v.settings import validate_fields, validate_number, validate_parameter_names
 from kw2v.storage.model_directory import create_model_output
 from kw2v.storage.schema import SENTIMENT, JsonObject

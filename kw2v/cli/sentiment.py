@@ -13,8 +13,8 @@ from kw2v.errors import Kw2vError
 from kw2v.files.paths import is_path_argument
 from kw2v.files.read_options import ReadOptions
 from kw2v.progress import log_progress
+from kw2v.sentiment.inference.prediction_table import iter_predictions
 from kw2v.sentiment.persistence import load_predictor
-from kw2v.sentiment.prediction_table import iter_predictions
 from kw2v.sentiment.settings import DEFAULT_TEST_FRACTION, SentimentSettings
 from kw2v.storage.schema import JsonObject
 

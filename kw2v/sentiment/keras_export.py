@@ -7,9 +7,9 @@ import tensorflow as tf
 from kw2v.files.atomic_write import DirectoryOutput
 from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.saved_model import save_serving_function
-from kw2v.sentiment.labels import LABEL_SEPARATOR
+from kw2v.sentiment.data.labels import LABEL_SEPARATOR
+from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.network import build_keras_classifier
-from kw2v.sentiment.predictor import Predictor
 
 
 @isolate_keras()

@@ -14,7 +14,7 @@ from kw2v.layers.encoder import TextEncoder
 from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.recurrent import apply_dense_stack, build_recurrent_layer
 from kw2v.sentiment.config import ClassifierConfig
-from kw2v.sentiment.predictor import Predictor
+from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.settings import UNIT_COUNT
 from kw2v.sentiment.tf_ngram_features import compute_ngram_scores
 from kw2v.storage.vocabulary import serialize_vocabulary

@@ -10,7 +10,7 @@ from kw2v.arrays import Array
 from kw2v.files.atomic_write import METADATA_FILE, DirectoryOutput
 from kw2v.files.paths import PathLike
 from kw2v.sentiment.config import ClassifierMetadata
-from kw2v.sentiment.predictor import Predictor
+from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.storage.keras_file import open_weights
 from kw2v.storage.model_directory import ModelDirectory, wrap_load_errors, write_metadata
 from kw2v.storage.schema import SENTIMENT, JsonObject, deserialize, serialize, to_stored_keys
@@ -74,7 +74,7 @@ def read_predictor(stored: ModelDirectory) -> Predictor:
         vectors = build_word_vectors(vocabulary, weights.pop("vectors"), lambda: weights.pop("subword_vectors"))
     predictor = Predictor(classes, metadata, vectors, weights)
     if metadata.sentence_model:
-        from kw2v.sentiment.sentence_encoder import SentenceEncoder
+        from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 
         predictor.sentence_encoder = SentenceEncoder(metadata.sentence_model)
     with wrap_load_errors(stored.path / METADATA_FILE):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from kw2v.layers.tf_tokenizer import TfTokenizer, TokenTensors, extract_character_ngrams
-from kw2v.sentiment.ngram_features import (
+from kw2v.sentiment.inference.ngram_features import (
     CHARACTER_NGRAM_SIZES,
     CHARACTER_REWRITES,
     HASH_MULTIPLIER,

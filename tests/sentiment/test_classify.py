@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from samples import TOPIC_WORDS
 
 import kw2v
-from kw2v.sentiment.active_learning import select_uncertain_rows
+from kw2v.sentiment.training.active_learning import select_uncertain_rows
 
 TOPIC_NAMES = np.array(["finance", "weather", "sport", "food"])
 TOPIC_IDS = np.arange(600) % 4

@@ -9,10 +9,10 @@ from sklearn.metrics import f1_score
 import kw2v
 from kw2v.analysis.intervals import compute_wilson_interval
 from kw2v.files.read_options import ReadOptions
-from kw2v.sentiment.dataset import read_labelled_table
-from kw2v.sentiment.evaluation import score_predictions, split_tables
-from kw2v.sentiment.labels import Labels, decode_labels, encode_labels
-from kw2v.sentiment.splits import assign_folds
+from kw2v.sentiment.data.labels import Labels, decode_labels, encode_labels
+from kw2v.sentiment.data.splits import assign_folds
+from kw2v.sentiment.data.tables import read_labelled_table
+from kw2v.sentiment.training.evaluation import score_predictions, split_tables
 
 TEXTS, LABELS = make_reviews()
 

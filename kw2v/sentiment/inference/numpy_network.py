@@ -6,7 +6,7 @@ import numpy as np
 
 from kw2v.arrays import Array, BoolArray, Float32Array, IntArray
 from kw2v.sentiment.config import ClassifierConfig
-from kw2v.sentiment.tokens import TokenizedTexts, slice_by_size
+from kw2v.sentiment.inference.tokens import TokenizedTexts, slice_by_size
 
 type Weights = Mapping[str, Array]  # The key of a stock layer's weight is "<layer name>/<index in get_weights()>".
 

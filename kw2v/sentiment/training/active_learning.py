@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kw2v.arrays import FloatArray, IntArray
-from kw2v.sentiment.splits import assign_group_ids
+from kw2v.sentiment.data.splits import assign_group_ids
 
 _CANDIDATES_PER_SELECTION = 10
 

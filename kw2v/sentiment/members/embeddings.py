@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kw2v.arrays import BoolArray, Float32Array, FloatArray
-from kw2v.sentiment.labels import Labels, compute_probabilities
-from kw2v.sentiment.linear import LinearFit, fit_logistic
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.tokens import tokenize_with_ids
-from kw2v.sentiment.training_data import TrainingData
+from kw2v.sentiment.data.labels import Labels, compute_probabilities
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.tokens import tokenize_with_ids
+from kw2v.sentiment.members.linear import LinearFit, fit_logistic
 from kw2v.vectors.neighbours import find_top_columns, l2_normalize
 
 _ALPHA = 0.1

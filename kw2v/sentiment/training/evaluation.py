@@ -10,8 +10,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 from kw2v.analysis.intervals import compute_wilson_interval
 from kw2v.arrays import FloatArray, IntArray
 from kw2v.errors import Kw2vError, format_value
-from kw2v.sentiment.dataset import LabelledTable
-from kw2v.sentiment.labels import (
+from kw2v.sentiment.data.labels import (
     Labels,
     compute_cell_probabilities,
     decode_labels,
@@ -19,9 +18,10 @@ from kw2v.sentiment.labels import (
     get_label_key,
     select_classes,
 )
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.splits import assign_group_ids, select_holdout_mask
-from kw2v.sentiment.training_data import TrainingData, Validation
+from kw2v.sentiment.data.splits import assign_group_ids, select_holdout_mask
+from kw2v.sentiment.data.tables import LabelledTable
+from kw2v.sentiment.data.training_data import TrainingData, Validation
+from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.storage.schema import JsonObject
 
 _MAX_CONFUSED_PAIRS = 10

@@ -17,9 +17,9 @@ from kw2v.files.read_options import ReadOptions
 from kw2v.files.table_writer import append_results
 from kw2v.parallel import READER_THREAD_COUNT
 from kw2v.progress import log_progress
-from kw2v.sentiment.batch_parallelism import map_batches
-from kw2v.sentiment.labels import compute_cell_probabilities, decode_labels
-from kw2v.sentiment.predictor import Inference, Predictor
+from kw2v.sentiment.data.labels import compute_cell_probabilities, decode_labels
+from kw2v.sentiment.inference.batch_parallelism import map_batches
+from kw2v.sentiment.inference.predictor import Inference, Predictor
 from kw2v.settings import resolve_thread_count
 
 _REASON_COUNT = 3

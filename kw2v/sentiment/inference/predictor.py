@@ -9,13 +9,13 @@ import numpy as np
 
 from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, IntArray
 from kw2v.ragged import RaggedIndices
-from kw2v.sentiment.attribution import find_top_attributions
-from kw2v.sentiment.batch_parallelism import map_batches
 from kw2v.sentiment.config import ClassifierMetadata
-from kw2v.sentiment.labels import Labels, compute_probabilities, select_classes
-from kw2v.sentiment.ngram_features import compute_ngram_scores, extract_ngram_features, list_character_ngrams
-from kw2v.sentiment.numpy_network import compute_network_scores
-from kw2v.sentiment.tokens import TokenizedTexts, slice_texts, tokenize_with_ids
+from kw2v.sentiment.data.labels import Labels, compute_probabilities, select_classes
+from kw2v.sentiment.inference.attribution import find_top_attributions
+from kw2v.sentiment.inference.batch_parallelism import map_batches
+from kw2v.sentiment.inference.ngram_features import compute_ngram_scores, extract_ngram_features, list_character_ngrams
+from kw2v.sentiment.inference.numpy_network import compute_network_scores
+from kw2v.sentiment.inference.tokens import TokenizedTexts, slice_texts, tokenize_with_ids
 from kw2v.settings import resolve_thread_count
 from kw2v.text.special_tokens import FIRST_WORD_ID, UNKNOWN_ID
 from kw2v.text.subwords import NGRAM_SIZES
@@ -23,7 +23,7 @@ from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
 
 if TYPE_CHECKING:
-    from kw2v.sentiment.sentence_encoder import SentenceEncoder
+    from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 
 _CHARACTERS_PER_BATCH = 2**19
 _MAX_SERIAL_TOKENS = 100  # Up to this count, a loop is faster than Arrow's search of the subword n-grams.

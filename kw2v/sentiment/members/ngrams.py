@@ -8,11 +8,11 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from kw2v.arrays import BoolArray, Float32Array, compute_offsets
-from kw2v.sentiment.linear import LinearFit, fit_logistic
-from kw2v.sentiment.ngram_features import CHARACTER_GROUP, extract_ngram_features
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.tokens import slice_by_size, slice_texts, tokenize_with_ids
-from kw2v.sentiment.training_data import TrainingData
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.ngram_features import CHARACTER_GROUP, extract_ngram_features
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.tokens import slice_by_size, slice_texts, tokenize_with_ids
+from kw2v.sentiment.members.linear import LinearFit, fit_logistic
 
 _CONTRAST_EXPONENT = 0.75
 # The L2 penalty and solver tolerance, by the number of feature groups: one for long texts, and three for short ones.

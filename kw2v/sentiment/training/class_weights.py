@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from kw2v.arrays import Float64Array
 from kw2v.errors import Kw2vError, format_value
-from kw2v.sentiment.labels import Labels
+from kw2v.sentiment.data.labels import Labels
 
 type ClassWeight = str | Mapping[str, float] | Mapping[int, float] | None
 

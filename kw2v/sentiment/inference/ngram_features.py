@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from kw2v.arrays import Float32Array, Int64Array, IntArray, compute_offsets, to_string_array
 from kw2v.ragged import RaggedIndices
 from kw2v.sentiment.config import ClassifierConfig
-from kw2v.sentiment.tokens import TokenizedTexts
+from kw2v.sentiment.inference.tokens import TokenizedTexts
 from kw2v.text.batch_tokenizer import apply_stages
 from kw2v.text.subwords import WORD_END, WORD_START
 from kw2v.text.tokenizer_config import TokenizerConfig

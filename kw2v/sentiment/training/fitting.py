@@ -10,7 +10,15 @@ import numpy as np
 
 from kw2v.arrays import Float32Array, FloatArray, IntArray, to_string_array
 from kw2v.sentiment.config import DENSE_SIZES, ClassifierConfig, ClassifierMetadata, TrainingVocabulary
-from kw2v.sentiment.ensemble import (
+from kw2v.sentiment.data.labels import compute_probabilities
+from kw2v.sentiment.data.splits import assign_folds, assign_group_ids
+from kw2v.sentiment.data.training_data import TrainingData, Validation
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
+from kw2v.sentiment.members.linear import LinearFit
+from kw2v.sentiment.members.ngrams import NgramMember
+from kw2v.sentiment.settings import MIN_LONG_TEXT_TOKENS, SentimentSettings
+from kw2v.sentiment.training.ensemble import (
     EMBEDDINGS,
     NETWORK,
     PROPAGATION,
@@ -19,14 +27,6 @@ from kw2v.sentiment.ensemble import (
     create_linear_members,
     fit_member_weights,
 )
-from kw2v.sentiment.labels import compute_probabilities
-from kw2v.sentiment.linear import LinearFit
-from kw2v.sentiment.ngram_member import NgramMember
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.sentence_encoder import SentenceEncoder
-from kw2v.sentiment.settings import MIN_LONG_TEXT_TOKENS, SentimentSettings
-from kw2v.sentiment.splits import assign_folds, assign_group_ids
-from kw2v.sentiment.training_data import TrainingData, Validation
 from kw2v.settings import resolve_thread_count
 from kw2v.text.special_tokens import FIRST_WORD_ID, UNKNOWN_ID
 from kw2v.training.downstream_vectors import select_words
@@ -182,7 +182,7 @@ def fit_predictor(
         if resolve_thread_count(settings.threads) == 1:
             linear_fits.result()
         if config.has_network:
-            from kw2v.sentiment.network_training import fit_network
+            from kw2v.sentiment.members.network import fit_network
 
             training_words = stored.vectors.words[: stored.training_vocabulary.word_count]
             oov_mask = source_vectors.vocabulary.get_ids(training_words) == UNKNOWN_ID

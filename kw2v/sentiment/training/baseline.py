@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
-from kw2v.sentiment.labels import Labels, compute_probabilities, select_classes
+from kw2v.sentiment.data.labels import Labels, compute_probabilities, select_classes
 from kw2v.sentiment.settings import MIN_LONG_TEXT_TOKENS
 
 

@@ -12,12 +12,12 @@ from kw2v.arrays import Array, BoolArray, Float32Array, IntArray
 from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.recurrent import compile_classifier, fit_with_early_stopping
 from kw2v.progress import log_progress
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.numpy_network import compute_network_scores
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.tokens import TokenizedTexts, tokenize_with_ids
 from kw2v.sentiment.network import build_sequence_network, get_network_weights
-from kw2v.sentiment.numpy_network import compute_network_scores
-from kw2v.sentiment.predictor import Predictor
 from kw2v.sentiment.settings import SentimentSettings
-from kw2v.sentiment.tokens import TokenizedTexts, tokenize_with_ids
-from kw2v.sentiment.training_data import TrainingData
 from kw2v.text.special_tokens import FIRST_WORD_ID, PAD_ID
 from kw2v.training.fit_loop import disable_autotuning
 

@@ -6,12 +6,12 @@ import numpy as np
 import scipy.optimize
 
 from kw2v.arrays import BoolArray, Float32Array, FloatArray, IntArray
-from kw2v.sentiment.embedding_member import EmbeddingMember
-from kw2v.sentiment.labels import Labels, compute_probabilities
-from kw2v.sentiment.linear import LinearFit
-from kw2v.sentiment.ngram_member import NgramMember
-from kw2v.sentiment.predictor import Predictor
-from kw2v.sentiment.training_data import TrainingData
+from kw2v.sentiment.data.labels import Labels, compute_probabilities
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.members.embeddings import EmbeddingMember
+from kw2v.sentiment.members.linear import LinearFit
+from kw2v.sentiment.members.ngrams import NgramMember
 
 type Member = Callable[[BoolArray], LinearFit]  # Fits on the labelled texts that the mask selects.
 

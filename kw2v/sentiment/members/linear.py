@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from kw2v.arrays import Float32Array, FloatArray
-from kw2v.sentiment.labels import Labels
+from kw2v.sentiment.data.labels import Labels
 
 _ABSENT_CLASS_LOGIT = -10.0
 

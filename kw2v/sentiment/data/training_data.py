@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kw2v.arrays import FloatArray, IntArray
-from kw2v.sentiment.labels import Labels
+from kw2v.sentiment.data.labels import Labels
 
 
 class TrainingData(NamedTuple):

@@ -1,0 +1,1 @@
+"""Labelled texts: reading, encoding and splitting."""

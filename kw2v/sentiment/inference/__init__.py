@@ -1,0 +1,1 @@
+"""Predicting with NumPy. Nothing here imports TensorFlow or scikit-learn."""

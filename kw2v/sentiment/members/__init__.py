@@ -1,0 +1,1 @@
+"""Training each of the ensemble's members."""

@@ -1,0 +1,1 @@
+"""Combining the members, and evaluating the result."""
