@@ -6,11 +6,12 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 from kw2v.errors import Kw2vError, format_value
+from kw2v.files.paths import InputData, PathLike, find_input_paths
 
 METADATA_FILE = "kw2v.json"  # Identifies a directory that kw2v wrote.
 _AT_FDCWD = -100
@@ -104,16 +105,45 @@ def validate_overwrite(path: Path, overwrite: bool) -> None:
         raise Kw2vError(f"{path} exists. Add `overwrite=True` to replace it, or choose another name.")
 
 
+def _resolve_path(path: PathLike) -> Path:
+    """Return the absolute target of `path`, with `~` expanded and symbolic links followed."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def validate_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[InputData], overwrite: bool) -> None:
+    """Raise `Kw2vError` if two `outputs` are one file, or if one is an input, or exists and `overwrite` is False.
+
+    Each of `inputs` is a path or a list of paths. Other values, such as a DataFrame, and None outputs are ignored.
+    """
+    input_paths = [_resolve_path(path) for input_data in inputs for path in find_input_paths(input_data)]
+    targets = []
+    for output in filter(None, outputs):
+        targets.append(target := _resolve_path(output))
+        if target in targets[:-1]:
+            raise Kw2vError(f"Two outputs have the path {output}. Give each its own path.")
+        # An existing file in an input directory is an input too. `samefile` also matches another case or a hard link.
+        for path, input_path in itertools.product([target, *target.parents], filter(os.path.exists, input_paths)):
+            if target.is_file() and path.samefile(input_path):
+                raise Kw2vError(f"{output} is an input, so it is never replaced. Choose another output.")
+        validate_overwrite(Path(output).expanduser(), overwrite)
+
+
 @contextlib.contextmanager
-def write_atomically(path: Path, overwrite: bool = True) -> Iterator[Path]:
-    """Yield a temporary path that replaces `path`, with its permissions, when the block exits without an error."""
-    partial_path = _get_partial_path(path)
-    with _wrap_write_errors(path), _acquire_lock(path):
-        validate_overwrite(path, overwrite)
+def write_atomically(output: Path, overwrite: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that replaces `output`, with its permissions, when the block exits without an error.
+
+    If `output` is a symbolic link, its target is replaced.
+    """
+    path = _resolve_path(output)
+    if path.exists() and not path.is_file():
+        raise Kw2vError(f"{output} is not a regular file, so it is never replaced. Choose another output.")
+    partial_path = path.with_name(_get_partial_path(output).name)
+    with _wrap_write_errors(output), _acquire_lock(path):
+        validate_overwrite(output, overwrite)
         partial_path.unlink(missing_ok=True)
         try:
             # Wrap errors here too, so that the free space is checked before the partial file is removed.
-            with _wrap_write_errors(path):
+            with _wrap_write_errors(output):
                 if path.exists():
                     partial_path.touch(0o600)  # Owner-only until the permissions of `path` are copied.
                 yield partial_path
@@ -155,7 +185,7 @@ class DirectoryOutput:
         self.path = path
         self._overwrite = overwrite
         self._list_managed_files = list_managed_files
-        self._target = Path(os.path.realpath(path.expanduser()))
+        self._target = _resolve_path(path)
         self._optional_file_errors: list[str] = []
 
     def _list_replaced_files(self) -> Collection[str]:

@@ -11,7 +11,7 @@ import pytest
 from samples import make_topic_texts, run_python, start_python
 
 import kw2v
-from kw2v.files.atomic_write import DirectoryOutput, remove_output_file, write_atomically
+from kw2v.files.atomic_write import DirectoryOutput, remove_output_file, validate_outputs, write_atomically
 
 FAST_SETTINGS = {"dim": 8, "epochs": 2, "negatives": 5, "threads": 1}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Requires POSIX modes and signals.")
@@ -63,6 +63,39 @@ def test_overwritten_file_keeps_its_mode(mode, tmp_path):
         partial_path.write_text("new")
         assert get_mode(partial_path) == 0o600
     assert (path.read_text(), get_mode(path)) == ("new", mode)
+
+
+@posix_only
+def test_symbolic_link_is_followed(tmp_path):
+    (tmp_path / "target").write_text("old")
+    (tmp_path / "link.csv").symlink_to("target")
+    with write_atomically(tmp_path / "link.csv") as partial_path:
+        assert partial_path.suffix == ".csv"
+        partial_path.write_text("new")
+    assert (tmp_path / "link.csv").is_symlink()
+    assert (tmp_path / "target").read_text() == "new"
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("outputs", "inputs", "message"),
+    [
+        (["data/a.csv"], ["data/../data/a.csv"], "is an input"),
+        (["link.csv"], [["data/a.csv"]], "is an input"),
+        (["data/a.csv"], ["link.csv"], "is an input"),
+        (["data/a.csv"], [None, "data"], "is an input"),
+        (["o.csv", None, "./o.csv"], [], "Two outputs"),
+        (["link.csv", "data/a.csv"], [], "Two outputs"),
+    ],
+)
+def test_output_is_never_an_input_or_another_output(outputs, inputs, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.csv").touch()
+    (tmp_path / "link.csv").symlink_to("data/a.csv")
+    validate_outputs(["data/new.csv", None, None], inputs, overwrite=False)
+    with pytest.raises(kw2v.Kw2vError, match=message):
+        validate_outputs(outputs, inputs, overwrite=True)
 
 
 @posix_only
