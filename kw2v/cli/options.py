@@ -93,13 +93,16 @@ def add_stop_words_option(parser: argparse.ArgumentParser) -> None:
 def add_read_options(
     parser: argparse.ArgumentParser, column_help: str = "a column of text", grouping: bool = False
 ) -> argparse._ArgumentGroup:
-    """Add --column, --encoding and --separator, and with `grouping` also --group-by and --order-by."""
+    """Add --column, --encoding, --separator and --header, and with `grouping` also --group-by and --order-by."""
     group = parser.add_argument_group("reading (detected from the file by default)")
     group.add_argument(
         "--column", action="append", metavar="NAME", help=f"{column_help}, by name or number; repeatable"
     )
     group.add_argument("--encoding", metavar="NAME", help="the text encoding, such as utf-8 or cp1252")
     group.add_argument("--separator", metavar="CHAR", help="the cell separator: one character, or 'tab'")
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns"
+    )
     if grouping:
         group.add_argument(
             "--group-by",

@@ -9,7 +9,7 @@ from kw2v.settings import validate_parameter_names
 
 type ColumnSelector = str | int | Iterable[str | int]  # Column names, or one-based column numbers.
 
-READ_KEYWORDS = ("column", "encoding", "separator", "group_by", "order_by")
+READ_KEYWORDS = ("column", "encoding", "separator", "header", "group_by", "order_by")
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -18,6 +18,7 @@ class ReadKeywords(TypedDict, total=False):
     column: ColumnSelector | None
     encoding: str | None
     separator: str | None
+    header: bool | None
 
 
 class CorpusKeywords(ReadKeywords, total=False):
@@ -47,6 +48,7 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     encoding: str | None = None
     separator: str | None = None
+    header: bool | None = None  # Whether a table's first row has the column names.
     group_by: tuple[str, ...] = ()
     order_by: str | None = None
     other_columns: tuple[str, ...] = ()  # Columns requested for a role other than text, such as the label.
@@ -64,6 +66,7 @@ class ReadOptions:
         column: ColumnSelector | None = None,
         encoding: str | None = None,
         separator: str | None = None,
+        header: bool | None = None,
         group_by: ColumnSelector | None = None,
         order_by: str | int | None = None,
         **unknown_keywords: object,
@@ -76,4 +79,8 @@ class ReadOptions:
             separator = "\t"
         if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
             raise Kw2vError(f"`separator` must be one character or 'tab', got {format_value(separator)}.")
-        return cls(_to_column_names(column), encoding, separator, _to_column_names(group_by), to_column_name(order_by))
+        if not isinstance(header, bool | None):
+            raise Kw2vError(f"`header` must be True or False, got {format_value(header)}.")
+        return cls(
+            _to_column_names(column), encoding, separator, header, _to_column_names(group_by), to_column_name(order_by)
+        )

@@ -170,7 +170,9 @@ def resolve_prices(
     """Call `read_prices`, unless `input_data` is already its result, sorted and with this `price` and these columns."""
     columns = read_options.columns
     if not (isinstance(input_data, pd.DataFrame) and "stored_source" in input_data.attrs):
-        read_keywords = ReadKeywords(column=columns, encoding=read_options.encoding, separator=read_options.separator)
+        read_keywords = ReadKeywords(
+            column=columns, encoding=read_options.encoding, separator=read_options.separator, header=read_options.header
+        )
         return read_prices(input_data, price, day_first, ticker, **read_keywords)
     close_names = ("close", normalize_column_name(input_data.attrs["price"]))
     is_same_price = price is None or normalize_column_name(str(price)) in close_names
