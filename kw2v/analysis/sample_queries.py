@@ -69,6 +69,22 @@ def is_small_corpus(statistics: Mapping[str, object], token_count: int) -> bool:
     return "pretrained" not in statistics and token_count < _MIN_LARGE_CORPUS_TOKENS
 
 
+def get_corpus_advice(
+    vectors: WordVectors, statistics: Mapping[str, object], read_options: Mapping[str, object]
+) -> str | None:
+    """Return the advice to use pretrained vectors, if `vectors` were trained from scratch on a small text corpus.
+
+    Grouped rows, and words that mostly contain digits, are items rather than words of a language.
+    """
+    if vectors.counts is None or not is_small_corpus(statistics, int(vectors.counts.sum())):
+        return None
+    has_digit = [any(map(str.isdigit, word)) for word in vectors.words]
+    if read_options.get("group_by") or np.average(has_digit, weights=vectors.counts) > 0.5:
+        return None
+    source = "english" if is_english(vectors) else "with vectors of the corpus's language, such as fastText's"
+    return f"This corpus is too small to learn general meanings. For better vectors, add --pretrained {source}."
+
+
 def is_english(vectors: WordVectors) -> bool:
     """Return True if English function words are a large fraction of the corpus's tokens. False without counts."""
     if vectors.counts is None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from kw2v.analysis.loss_diagnosis import NORMAL_TRAINING_MESSAGE, is_untrained
 from kw2v.cli.formatting import align_columns, strip_control_characters
-from kw2v.cli.options import replace_parameters_with_options
 from kw2v.errors import format_count
 from kw2v.files.read_statistics import format_skipped_counts
 from kw2v.storage.schema import JsonObject
@@ -62,9 +62,8 @@ def _format_sample_queries(summary: JsonObject) -> Iterator[str]:
 def format_summary(summary: JsonObject) -> Iterator[str]:
     """Yield the lines for `TrainingResult.summary`."""
     yield from align_columns(_format_statistics(summary))
-    if summary["loss_warning"]:
-        yield from ("", replace_parameters_with_options(summary["loss_warning"]))
-    else:
+    yield from ("", summary["loss_warning"] or NORMAL_TRAINING_MESSAGE)
+    if not (summary["loss_warning"] and is_untrained(summary["losses"], summary["settings"]["sequential"])):
         yield from _format_sample_queries(summary)
     if summary["output"]:
         yield f"Saved in {summary['output']}. Open {Path(summary['output'], 'report.html')} to explore."

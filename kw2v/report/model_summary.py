@@ -5,8 +5,8 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from kw2v.analysis.evaluation import Score, evaluate, get_metric
-from kw2v.analysis.loss_diagnosis import diagnose_losses
-from kw2v.analysis.sample_queries import is_english, is_small_corpus
+from kw2v.analysis.loss_diagnosis import NORMAL_TRAINING_MESSAGE, diagnose_losses
+from kw2v.analysis.sample_queries import get_corpus_advice
 from kw2v.files.read_statistics import format_skipped_counts
 from kw2v.settings import FIELDS, Settings
 from kw2v.storage.schema import JsonObject, deserialize
@@ -50,14 +50,17 @@ def _format_scores(scores: Sequence[Score]) -> TableRows:
     return rows
 
 
-def _format_corpus(statistics: JsonObject) -> TableRows:
+def _format_corpus(statistics: JsonObject, read_options: JsonObject) -> TableRows:
     # Format version 1 stored complete paths. `PureWindowsPath` splits at both slashes and backslashes.
-    sources = [PureWindowsPath(source).name for source in statistics["sources"][:_MAX_SOURCE_COUNT]]
+    sources = [PureWindowsPath(source).name for source in statistics["sources"]]
+    omitted_count = len(sources) - _MAX_SOURCE_COUNT
     values = {
-        "Read": ", ".join(sources),
+        "Read": ", ".join(sources[:_MAX_SOURCE_COUNT]) + (f" and {omitted_count:,} more" if omitted_count > 0 else ""),
+        "Columns": ", ".join(read_options.get("column", ())),
         "Kept": "{documents:,} documents, {tokens:,} tokens, {vocabulary:,} distinct words".format_map(statistics),
         "Skipped": "; ".join(format_skipped_counts(statistics.get("left_out", {}))),
         "Started from": statistics.get("pretrained", {}).get("source"),
+        "Continued from": statistics.get("base_model"),
     }
     return [(name, value) for name, value in values.items() if value]
 
@@ -97,18 +100,17 @@ def summarize_model(vectors: WordVectors, metadata: JsonObject | None, scores: S
 
     statistics = metadata["corpus"]
     losses = metadata["losses"]
-    has_prior = "pretrained" in statistics
+    read_options = metadata.get("read_options", {})
+    has_prior = "pretrained" in statistics or "base_model" in statistics
     warning = diagnose_losses(losses, deserialize(Settings, metadata["settings"]), has_prior)
-    if is_small_corpus(statistics, statistics["tokens"]):
-        source = "english" if is_english(vectors) else "with vectors of the corpus's language, such as fastText's"
-        hints.append(f"The corpus is too small to learn general meanings. Add --pretrained {source}.")
-    if len(losses) < 2 or losses[-1] < (1 - _MAX_CONVERGED_LOSS_DECREASE) * losses[-2]:
-        hints.append("The loss was still falling at the end. Try more --epochs.")
+    is_converged = len(losses) > 1 and losses[-1] >= (1 - _MAX_CONVERGED_LOSS_DECREASE) * losses[-2]
+    convergence_hint = None if warning or is_converged else "The loss was still falling at the end. Try more --epochs."
+    advice = get_corpus_advice(vectors, statistics, read_options)
     return ModelSummary(
-        [f"No. {warning}"] if warning else hints,
+        list(filter(None, [warning or NORMAL_TRAINING_MESSAGE, *hints, advice, convergence_hint])),
         _format_scores(scores),
         warning,
-        _format_corpus(statistics),
+        _format_corpus(statistics, read_options),
         _format_settings(metadata["settings"]),
         losses,
     )

@@ -92,10 +92,18 @@ def render_words_page(
     )
     if omitted_count := len(corpus_vectors) - len(shareable_vectors):
         introduction_text += f" For privacy, the page omits words that only one document has ({omitted_count:,})."
+    min_count = metadata["settings"]["min_count"] if metadata else 1
+    # A possible reason applies to every missing word alike, so that the page does not confirm a private word.
+    possible_reasons = {
+        "absent from the corpus": True,
+        f"below the --min-count of {min_count:,} occurrences": min_count > 1,
+        "omitted from this page for privacy, because only one document has it": omitted_count > 0,
+        f"outside the {_MAX_SEARCHABLE_WORDS:,} most frequent words": len(shareable_vectors) > _MAX_SEARCHABLE_WORDS,
+    }
     content = {
         "introduction": introduction_text,
         "words": searchable_vectors.words,
-        "hasAllWords": len(searchable_vectors) == len(vectors),
+        "missingWordReasons": [reason for reason, is_possible in possible_reasons.items() if is_possible],
         # Quantizing each component to 16 bits is precise enough to preserve the order of neighbours.
         "directions": _encode_array(np.round(l2_normalize(searchable_vectors.matrix) * np.iinfo(np.int16).max), "<i2"),
         "norms": _encode_array(np.linalg.norm(searchable_vectors.matrix, axis=1), "<f4"),

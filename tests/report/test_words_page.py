@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from page_samples import parse_page_content
@@ -6,13 +8,12 @@ from samples import make_topic_texts
 import kw2v
 from kw2v.analysis import builtin_analogies
 from kw2v.analysis.loss_diagnosis import diagnose_losses
+from kw2v.analysis.sample_queries import get_corpus_advice
+from kw2v.cli.summary import format_summary
 from kw2v.report.model_summary import summarize_model
 from kw2v.report.word_selection import select_shareable_words
+from kw2v.report.words_page import render_words_page
 from kw2v.settings import Settings
-
-
-def read_content(model_directory):
-    return parse_page_content((model_directory / "report.html").read_bytes())
 
 
 def test_page_omits_the_words_of_a_single_document(tmp_path):
@@ -30,29 +31,63 @@ def test_without_several_documents_only_words_that_occur_once_are_omitted(docume
     assert select_shareable_words(vectors).words == ["a", "b"]
 
 
-def test_a_constant_loss_is_reported_in_the_terminal_and_on_the_page(cli, corpus_file, model_directory, tmp_path):
-    result = cli("train", corpus_file, "--learning-rate", "0.0001", "--epochs", "5", "--threads", "1", "-o", "model")
-    assert "Nothing was learned" in result.stdout
-    assert "Neighbours" not in result.stdout
-    assert "--learning-rate (now 0.0001)" in read_content(tmp_path / "model")["warning"]
-    assert read_content(model_directory)["warning"] is None
+@pytest.mark.parametrize(
+    ("learning_rate", "expected_message"),
+    [(0.0001, "Nothing was learned"), (0.002, "undertrained"), (0.05, "Training went normally")],
+)
+def test_the_terminal_and_the_page_say_how_training_went(learning_rate, expected_message, corpus_file):
+    result = kw2v.train(corpus_file, learning_rate=learning_rate, epochs=5, window=5, sample=0, dim=16, threads=1)
+    output = "\n".join(format_summary(result.summary))
+    assert expected_message in output
+    assert ("Neighbours" in output) == (expected_message != "Nothing was learned")
+    metadata = {"corpus": result.state.statistics, **result.summary}
+    assert expected_message in summarize_model(result.vectors, metadata, []).hints[0]
 
 
 @pytest.mark.parametrize(
-    ("losses", "settings", "has_prior", "is_failure"),
+    ("losses", "settings", "has_prior", "expected_start"),
     [
-        ([0.63, 0.40, 0.399], {"negatives": 7}, False, True),  # A constant prediction of 1/8 has a loss of 0.377.
-        ([0.39, 0.35, 0.338], {"negatives": 7}, False, False),
-        ([0.68, 0.62], {"negatives": 1}, False, False),
-        ([0.42], {"negatives": 7}, False, False),
-        ([0.6931], {"negatives": 7}, False, True),
-        ([0.6931, 0.6931], {}, True, False),
-        ([57285.7, 57285.5], {"sequential": True}, False, True),
-        ([54889.9, 48378.6], {"sequential": True}, False, False),
+        ([0.63, 0.40, 0.399], {"negatives": 7}, False, "The model is undertrained"),  # Predicting 1/8 gives 0.377.
+        ([0.39, 0.35, 0.338], {"negatives": 7}, False, None),
+        ([0.68, 0.62], {"negatives": 1}, False, None),
+        ([0.42], {"negatives": 7}, False, None),
+        ([0.6931], {"negatives": 7}, False, "Nothing was learned"),
+        ([0.6931, 0.6931], {}, True, None),
+        ([57285.7, 57285.5], {"sequential": True}, False, "Nothing was learned"),
+        ([54889.9, 48378.6], {"sequential": True}, False, None),
     ],
 )
-def test_failure_is_a_loss_no_better_than_a_constant_prediction(losses, settings, has_prior, is_failure):
-    assert bool(diagnose_losses(losses, Settings(**settings), has_prior)) == is_failure
+def test_losses_are_compared_with_constant_predictions(losses, settings, has_prior, expected_start):
+    warning = diagnose_losses(losses, Settings(**settings), has_prior)
+    assert (warning and warning.partition(":")[0]) == expected_start
+
+
+def test_page_names_the_inputs_and_the_reasons_for_a_missing_word(model_directory):
+    metadata = json.loads((model_directory / "kw2v.json").read_text("utf-8"))
+    metadata["corpus"] |= {"sources": [f"{index}.csv" for index in range(8)], "base_model": "news"}
+    metadata["settings"]["min_count"] = 3
+    metadata["read_options"] = {"column": ["title", "body"]}
+    vectors = kw2v.WordVectors(["a", "b", "c"], np.eye(3), counts=[5, 4, 3], document_counts=np.array([2, 2, 1]))
+    content = parse_page_content(render_words_page(vectors, "title", metadata))
+    corpus = dict(content["corpus"])
+    assert corpus["Read"] == "0.csv, 1.csv, 2.csv, 3.csv, 4.csv and 3 more"
+    assert (corpus["Columns"], corpus["Continued from"]) == ("title, body", "news")
+    _, frequency_reason, privacy_reason = content["missingWordReasons"]
+    assert "--min-count of 3" in frequency_reason
+    assert "privacy" in privacy_reason
+
+
+@pytest.mark.parametrize(
+    ("words", "read_options", "has_advice"),
+    [
+        (["der", "kessel", "2024"], {}, True),
+        (["12", "sku13", "gift"], {}, False),
+        (["milk", "bread", "tea"], {"group_by": ["user"]}, False),
+    ],
+)
+def test_a_language_is_not_advised_for_items(words, read_options, has_advice):
+    vectors = kw2v.WordVectors(words, np.eye(3), counts=[5, 4, 3])
+    assert bool(get_corpus_advice(vectors, {}, read_options)) == has_advice
 
 
 def test_builtin_analogies_are_shown_only_for_a_general_vocabulary():

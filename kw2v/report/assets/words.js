@@ -43,8 +43,8 @@ function showSuggestions(operands, oovToken) {
   const queries = suggestSpellings(oovToken, NEIGHBOUR_COUNT).map((row) =>
     formatQuery(operands, (token) => (token === oovToken ? content.words[row] : token.normalize())),
   );
-  const scope = content.hasAllWords ? "in the vocabulary" : `among this page's ${formatNumber(content.words.length)} words`;
-  const status = `“${oovToken.normalize()}” is not ${scope}.${queries.length ? " Did you mean:" : ""}`;
+  const reasons = content.missingWordReasons.join(", or ");
+  const status = `“${oovToken.normalize()}” is not on this page. It is ${reasons}.${queries.length ? " Did you mean:" : ""}`;
   showResult(status, queries.map((query) => [createQueryLink(query)]));
 }
 
