@@ -1,14 +1,11 @@
 """Scaling with the corpus size, threads and workers, and a comparison with the previous release."""
 
-import contextlib
 import functools
 import itertools
-import json
-import socket
 import statistics
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness import SHARED_SETTINGS, Benchmark, ProcessResult, ResultRow, run_command, run_process
@@ -65,21 +62,12 @@ def _run_train_command(
     return run_command("train", corpus, "--overwrite", environment=environment, **options)
 
 
-def _train_on_loopback(
-    benchmark: Benchmark, corpus: Path, worker_count: int, environment: dict[str, str], **settings: object
-) -> ProcessResult:
-    """Train on `worker_count` single-threaded workers, and return the chief's result."""
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(worker_count)]
-        cluster = {"worker": [f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]}
-
-    def run_worker(index: int) -> ProcessResult:
-        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        return _run_train_command(benchmark, corpus, {**environment, "TF_CONFIG": config}, threads=1, **settings)
-
-    with ThreadPoolExecutor(worker_count) as executor:
-        chief_result, *_ = executor.map(run_worker, range(worker_count))
-    return chief_result
+def _train_on_workers(benchmark: Benchmark, corpus: Path, worker_count: int) -> ProcessResult:
+    """Train on `worker_count` single-threaded workers. They share memory, and nothing listens on the network."""
+    launcher = [Path(sysconfig.get_path("scripts"), "mpiexec.gforker"), "-n", worker_count]
+    options = ["--threads=1", "--overwrite", "--json", f"--output={benchmark.directory / 'model'}"]
+    environment = {"UCX_TLS": "sm,self", "PYTHONIOENCODING": "ascii"}  # This launcher forwards only ASCII.
+    return run_process(*launcher, sys.executable, "-m", "kw2v", "train", corpus, *options, environment=environment)
 
 
 def measure_parallel_quality(benchmark: Benchmark) -> Iterator[ResultRow]:
@@ -90,7 +78,7 @@ def measure_parallel_quality(benchmark: Benchmark) -> Iterator[ResultRow]:
                 f"{corpus.stem}, {threads} threads", benchmark.run_training(corpus, threads=threads)
             )
         for worker_count in (2, 8):
-            result = _train_on_loopback(benchmark, corpus, worker_count, {})
+            result = _train_on_workers(benchmark, corpus, worker_count)
             row = benchmark.score_run(f"{corpus.stem}, {worker_count} workers", result)
             yield {**row, "MB merged": result.output["merged_bytes"] / 1e6}
 
@@ -107,10 +95,6 @@ def _build_release_measurements(benchmark: Benchmark) -> dict[str, Callable[[Che
 
     def measure_training(path: Path, checkout: Checkout, **overrides: object) -> float:
         return float(train(path, checkout, **_ONE_EPOCH | overrides).output["train_seconds"])
-
-    def measure_worker_speedup(checkout: Checkout) -> float:
-        seconds = _train_on_loopback(benchmark, corpus, 2, checkout, **_ONE_EPOCH).output["train_seconds"]
-        return measure_training(corpus, checkout, threads=1) / float(seconds)
 
     def measure_reading_seconds(checkout: Checkout) -> float:
         return float(run_process(sys.executable, "-c", _READING_SCRIPT, corpus, environment=checkout).output)
@@ -132,7 +116,6 @@ def _build_release_measurements(benchmark: Benchmark) -> dict[str, Callable[[Che
         "a million words: peak MB": lambda checkout: (
             train(million_word_corpus, checkout, epochs=1, min_count=1).peak_mb
         ),
-        "two workers: speedup over one": measure_worker_speedup,
         "reading: s": measure_reading_seconds,
         "a query: process s": measure_query,
     }

@@ -1,7 +1,10 @@
 """Encoding and applying the row updates that the workers of a cluster exchange.
 
 A message row is a row's update followed by its squared norm, in bfloat16: the upper 16 bits of each float32.
+A message holds the center matrix's rows, the context matrix's rows, and padding.
 """
+
+from collections.abc import Sequence
 
 import numba
 import numpy as np
@@ -33,13 +36,20 @@ def _compute_squared_norm(values: Bfloat16Array) -> np.float32:
 
 
 @compile_kernel
-def add_bfloat16(target: Bfloat16Array, addend: Bfloat16Array) -> None:
-    for index in range(len(target)):
-        target[index] = _encode(_decode(target[index]) + _decode(addend[index]))
+def sum_bfloat16(rows: Bfloat16Array) -> Bfloat16Array:
+    """Return the sum of `rows`, accumulated in float32 and so rounded only once."""
+    totals = np.zeros(rows.shape[1], np.float32)
+    for row in rows:
+        for index in range(len(row)):
+            totals[index] += _decode(row[index])
+    result = np.empty(len(totals), np.uint16)
+    for index in range(len(totals)):
+        result[index] = _encode(totals[index])
+    return result
 
 
 @compile_kernel
-def encode_updates(matrix: Float32Array, merged: Float32Array, row_ids: IntArray, message: Bfloat16Array) -> None:
+def _encode_rows(matrix: Float32Array, merged: Float32Array, row_ids: IntArray, message: Bfloat16Array) -> None:
     """Write `matrix - merged` for each of `row_ids` to `message`."""
     for index, row_id in enumerate(row_ids):
         row = np.ascontiguousarray(matrix[row_id])  # Makes no copy, but enables vectorization.
@@ -49,12 +59,12 @@ def encode_updates(matrix: Float32Array, merged: Float32Array, row_ids: IntArray
 
 
 @compile_kernel
-def apply_updates(
+def _apply_rows(
     matrix: Float32Array, merged: Float32Array, row_ids: IntArray, sent: Bfloat16Array, totals: Bfloat16Array
 ) -> None:
     """Add the weighted sum of all workers' updates, `totals`, to `merged` and `matrix`; subtract `sent` from `matrix`.
 
-    Updates made since `encode_updates`, and its rounding errors, stay in `matrix` for the next merge.
+    Updates made since `_encode_rows`, and its rounding errors, stay in `matrix` for the next merge.
     """
     for index, row_id in enumerate(row_ids):
         row = np.ascontiguousarray(matrix[row_id])
@@ -63,3 +73,31 @@ def apply_updates(
             update = weight * _decode(totals[index, column])
             merged[row_id, column] += update
             row[column] += update - _decode(sent[index, column])
+
+
+def _split_message(message: Bfloat16Array, row_ids: Sequence[IntArray]) -> list[Bfloat16Array]:
+    return np.split(message, np.cumsum([len(ids) for ids in row_ids]))[:-1]
+
+
+def encode_updates(
+    matrices: Sequence[Float32Array], merged: Sequence[Float32Array], row_ids: Sequence[IntArray], worker_count: int
+) -> Bfloat16Array:
+    """Return the message of each matrix's `row_ids`, zero-padded to a multiple of `worker_count` rows."""
+    row_count = (1 + sum(map(len, row_ids)) // worker_count) * worker_count
+    message = np.zeros((row_count, merged[0].shape[1] + 1), np.uint16)
+    for arguments in zip(matrices, merged, row_ids, _split_message(message, row_ids), strict=True):
+        _encode_rows(*arguments)
+    return message
+
+
+def apply_updates(
+    matrices: Sequence[Float32Array],
+    merged: Sequence[Float32Array],
+    row_ids: Sequence[IntArray],
+    sent: Bfloat16Array,
+    totals: Bfloat16Array,
+) -> None:
+    """Update `matrices` and `merged` in place with `totals`, the sum of all workers' `sent` messages."""
+    sections = _split_message(sent, row_ids), _split_message(totals, row_ids)
+    for arguments in zip(matrices, merged, row_ids, *sections, strict=True):
+        _apply_rows(*arguments)

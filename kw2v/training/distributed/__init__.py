@@ -1,1 +1,1 @@
-"""Data-parallel training on the workers that `TF_CONFIG` lists."""
+"""Data-parallel training on the workers that an MPI launcher starts."""

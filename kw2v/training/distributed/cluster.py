@@ -1,163 +1,119 @@
-"""Collective operations over a ring of TCP connections.
+"""Collective operations on an MPI communicator, through which one worker's error also reaches the others."""
 
-TensorFlow's gRPC server always listens on 0.0.0.0 and executes the graphs that it receives, so it is not used.
-A worker here listens on its own address until its predecessor has connected, and receives only bytes and numbers.
-"""
-
-import contextlib
-import operator
-import socket
-import struct
+import enum
+import itertools
+import json
+import os
+import platform
+import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+import traceback
+import zlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kw2v.arrays import Array
 from kw2v.errors import Kw2vError
+from kw2v.progress import log_progress
+from kw2v.settings import count_usable_cores
 
-_HANDSHAKE = struct.Struct("<4sII")  # Protocol identifier, the sender's rank, the number of workers.
-_PROTOCOL_ID = b"kw2v"
-_HANDSHAKE_TIMEOUT_SECONDS = 5
-_RETRY_INTERVAL_SECONDS = 0.05
+if TYPE_CHECKING:
+    from mpi4py import MPI
 
+    from kw2v.kernels.worker_updates import Bfloat16Array
 
-class Address(NamedTuple):
-    host: str
-    port: int
+_MAX_POLL_INTERVAL_SECONDS = 0.002
+_ABORT_TIMEOUT_SECONDS = 10  # How long a failed worker waits for the others to reach their next operation.
 
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-
-def _listen(address: Address) -> socket.socket:
-    try:
-        return socket.create_server(address, family=socket.AF_INET6 if ":" in address.host else socket.AF_INET)
-    except OSError as error:
-        raise Kw2vError(
-            f"Cannot listen on {address}, this worker's address in TF_CONFIG: {error.strerror}. "
-            "Use an address of this machine and a free port."
-        ) from None
+_Status = enum.IntEnum("_Status", ["RUNNING", "FINISHED", "FAILED"])
 
 
-def _connect(address: Address, handshake: bytes, deadline: float) -> socket.socket:
-    while (remaining_seconds := deadline - time.monotonic()) > 0:
-        try:
-            connection = socket.create_connection(address, remaining_seconds)
-        except OSError:  # The other worker may not have started yet.
-            time.sleep(_RETRY_INTERVAL_SECONDS)
-        else:
-            connection.sendall(handshake)
-            return connection
-    raise TimeoutError
-
-
-def _accept(listener: socket.socket, expected_handshake: bytes, deadline: float) -> socket.socket:
-    """Return the first connection that sends `expected_handshake`. Others, such as health checks, are closed."""
-    while (remaining_seconds := deadline - time.monotonic()) > 0:
-        listener.settimeout(remaining_seconds)
-        connection, _ = listener.accept()
-        connection.settimeout(_HANDSHAKE_TIMEOUT_SECONDS)
-        with contextlib.suppress(OSError):
-            if connection.recv(len(expected_handshake)) == expected_handshake:
-                return connection
-        connection.close()
-    raise TimeoutError
+def _wait_for_request(request: MPI.Request) -> None:
+    """Poll with exponential backoff. `request.Wait` would spin, and take a core from training."""
+    start_time = time.monotonic()
+    while not request.Test():
+        time.sleep(min((time.monotonic() - start_time) / 4, _MAX_POLL_INTERVAL_SECONDS))
 
 
 class Cluster:
-    """Worker `rank` of `addresses`. It sends to the next worker and receives from the previous one."""
+    """Worker `rank` of `size`. All workers must call the same methods in the same order.
 
-    def __init__(self, addresses: list[Address], rank: int, timeout: float) -> None:
-        self.rank = rank
-        self.size = size = len(addresses)
+    Every operation starts by gathering each worker's status. A worker that stops takes part in one more such exchange,
+    so the others raise its error in their next operation, and no MPI request stays pending.
+    """
+
+    def __init__(self, communicator: MPI.Intracomm) -> None:
+        self._communicator = communicator
+        self.rank, self.size = communicator.rank, communicator.size
         self.summed_byte_count = 0
-        self._timeout = timeout
-        deadline = time.monotonic() + timeout
-        with _listen(addresses[rank]) as listener, contextlib.ExitStack() as stack:
-            try:
-                peer_rank = (rank + 1) % size
-                handshake = _HANDSHAKE.pack(_PROTOCOL_ID, rank, size)
-                self._output = stack.enter_context(_connect(addresses[peer_rank], handshake, deadline))
-                peer_rank = (rank - 1) % size
-                handshake = _HANDSHAKE.pack(_PROTOCOL_ID, peer_rank, size)
-                self._input = stack.enter_context(_accept(listener, handshake, deadline))
-            except OSError:
-                raise Kw2vError(
-                    f"Worker {peer_rank} at {addresses[peer_rank]} did not join within `worker_timeout={timeout:g}` "
-                    "seconds. Start every worker with the same cluster in TF_CONFIG."
-                ) from None
-            stack.pop_all()
-        for connection in (self._output, self._input):
-            connection.settimeout(timeout)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self._sender = ThreadPoolExecutor(1)
+        self.is_open = True
+        # One thread makes all MPI calls, in order. So they overlap training, and no signal interrupts one.
+        self._executor = ThreadPoolExecutor(1)
+        # The workers that may run on the same cores divide them.
+        core_set = f"{platform.node()} {os.sched_getaffinity(0) if sys.platform == 'linux' else ''}".encode()
+        self.core_count = max(1, count_usable_cores() // self.gather(core_set).count(core_set))
 
-    def close(self) -> None:
-        """Close both connections, which makes the neighbours' pending operations fail at once."""
-        for connection in (self._output, self._input):
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            connection.close()
-
-    def _send(self, content: memoryview) -> None:
-        while content:  # The timeout of `sendall` would cover the whole message.
-            content = content[self._output.send(content) :]
-
-    def _exchange(self, outgoing: Array, incoming: Array) -> None:
-        """Send `outgoing` to the next worker while filling `incoming` from the previous one."""
-        send_future = self._sender.submit(self._send, outgoing.view(np.uint8).data)
-        buffer = incoming.view(np.uint8).data
-        try:
-            while buffer:
-                if (byte_count := self._input.recv_into(buffer)) == 0:
-                    raise ConnectionError
-                buffer = buffer[byte_count:]
-            send_future.result()
-        except OSError:
-            self.close()
-            raise Kw2vError(
-                f"Another worker has stopped, or did not respond within {self._timeout:g} s. "
-                "Restart all workers with `resume=True`."
-            ) from None
-
-    def _all_gather(self, segments: list[Array]) -> None:
-        """Fill each `segments[n]` in place with worker n's `segments[n]`."""
-        for offset in range(self.size - 1):
-            self._exchange(segments[self.rank - offset], segments[self.rank - offset - 1])
-
-    def all_reduce(self, values: Array, add_in_place: Callable[[Array, Array], object] = operator.iadd) -> Array:
-        """Return the sum of `values` over all workers, which is bit-identical on each."""
-        totals = values.copy()
-        self.summed_byte_count += totals.nbytes
-        segments = np.array_split(totals.reshape(-1), self.size)
-        for offset in range(1, self.size):  # Reduce-scatter: worker n ends with the sum of segment n.
-            target = segments[self.rank - offset - 1]
-            received = np.empty_like(target)
-            self._exchange(segments[self.rank - offset], received)
-            add_in_place(target, received)
-        self._all_gather(segments)
-        return totals
+    def _gather(self, message: bytes, status: _Status = _Status.RUNNING) -> list[bytes]:
+        if not self.is_open:  # A worker has stopped, and all have received its message.
+            return []
+        headers = np.empty((self.size, 2), np.int64)
+        _wait_for_request(self._communicator.Iallgather(np.array([status, len(message)], np.int64), headers))
+        statuses, lengths = headers.T.tolist()
+        content = np.empty(sum(lengths), np.uint8)
+        _wait_for_request(self._communicator.Iallgatherv(np.frombuffer(message, np.uint8), (content, lengths)))
+        messages = [part.tobytes() for part in np.split(content, np.cumsum(lengths)[:-1])]
+        self.is_open = max(statuses) == _Status.RUNNING
+        if min(statuses) < max(statuses):
+            raise Kw2vError(f"Worker {np.argmax(statuses)} stopped: {messages[np.argmax(statuses)].decode()}")
+        return messages
 
     def gather(self, message: bytes) -> list[bytes]:
         """Return every worker's `message`, in order of rank."""
-        lengths = np.full((self.size, 1), len(message), np.int64)
-        self._all_gather(list(lengths))
-        segments = [np.empty(length, np.uint8) for length in lengths[:, 0]]
-        segments[self.rank] = np.frombuffer(message, np.uint8)
-        self._all_gather(segments)
-        return [segment.tobytes() for segment in segments]
+        return self._executor.submit(self._gather, message).result()
+
+    def _reduce(self, values: Bfloat16Array, flags: list[bool]) -> tuple[Bfloat16Array, list[bool]]:
+        """Worker n sums segment n, and all gather the sums. MPI has no portable bfloat16 type for `Allreduce`."""
+        from kw2v.kernels.worker_updates import sum_bfloat16
+
+        worker_flags = self._gather(bytes(flags))
+        totals = np.empty_like(values)
+        _wait_for_request(self._communicator.Ialltoall(values, totals))
+        _wait_for_request(self._communicator.Iallgather(sum_bfloat16(totals.reshape(self.size, -1)), totals))
+        return totals, [any(column) for column in zip(*worker_flags, strict=True)]
+
+    def start_reduction(self, values: Bfloat16Array, flags: list[bool]) -> Future[tuple[Bfloat16Array, list[bool]]]:
+        """Start computing the workers' sum of `values`, which is bit-identical on each, and their OR of `flags`.
+
+        The length of `values` must be a multiple of `size`.
+        """
+        self.summed_byte_count += values.nbytes
+        return self._executor.submit(self._reduce, values, flags)
+
+    def require_equal(self, values: Mapping[str, object]) -> None:
+        """Raise `Kw2vError` on all workers if one of `values` differs between them. Arrays are compared by CRC-32."""
+        message = json.dumps(values, default=lambda array: f"checksum {zlib.crc32(np.ravel(array).view('u1')):08x}")
+        worker_values = [json.loads(received) for received in self.gather(message.encode())]
+        for name, rank in itertools.product(values, range(1, self.size)):
+            if (value := worker_values[rank].get(name)) != worker_values[0].get(name):
+                raise Kw2vError(
+                    f"Workers 0 and {rank} differ in {f'`{name}`' if name.isidentifier() else name}: "
+                    f"{worker_values[0].get(name)} and {value}. Give every worker the same settings and files."
+                )
+
+    def close(self) -> None:
+        """Wait until all workers have finished. Raises the error of one that has failed."""
+        self._executor.submit(self._gather, b"It ended training before the others.", _Status.FINISHED).result()
+
+    def report_failure(self, error: BaseException) -> None:
+        """Close, and make the other workers raise `error`'s message. If they do not respond in time, abort all."""
+        message = str(error) if isinstance(error, Kw2vError) else traceback.format_exception_only(error)[0].strip()
+        future = self._executor.submit(self._gather, message.encode(errors="replace"), _Status.FAILED)
+        # After an interrupt, the chief may need longer to write its checkpoint.
+        if wait([future], _ABORT_TIMEOUT_SECONDS if isinstance(error, Exception) else None).not_done:
+            log_progress(f"kw2v: error: Worker {self.rank} stopped: {message}")
+            self._communicator.Abort(1)
 
     def propagate_errors[T](self, action: Callable[[], T]) -> T:
-        """Return `action()`. If it raises `Kw2vError` on any worker, all workers raise that message."""
-        try:
-            result = action()
-        except Kw2vError as error:
-            self.gather(str(error).encode(errors="replace"))
-            raise
-        for rank, message in enumerate(self.gather(b"")):
-            if message:
-                raise Kw2vError(f"Worker {rank} stopped: {message.decode()}")
-        return result
+        return action()
