@@ -19,6 +19,7 @@ from benchmarks.harness import Benchmark, ResultRow, measure_best_seconds, run_c
 from benchmarks.pretrained import read_texts
 from kw2v.arrays import FloatArray, IntArray
 from kw2v.pretrained.sentence_models import load_sentence_model
+from kw2v.training.auto_settings import DOCUMENT_WINDOW
 from kw2v.vectors.neighbours import l2_normalize
 
 _RANKING_LENGTH = 11  # Ten hits, and the query's own row.
@@ -108,7 +109,8 @@ def run_kw2v(collection: Collection, index: kw2v.DocumentIndex) -> MethodResult:
 
 
 def _train_and_run_kw2v(sentence_model: str | None, collection: Collection) -> MethodResult:
-    index = kw2v.DocumentIndex(kw2v.train(collection.texts), collection.texts, sentence_model=sentence_model)
+    training = kw2v.train(collection.texts, window=DOCUMENT_WINDOW)
+    index = kw2v.DocumentIndex(training, collection.texts, sentence_model=sentence_model)
     return run_kw2v(collection, index)
 
 
@@ -274,7 +276,7 @@ def measure_duplicates(benchmark: Benchmark) -> Iterator[ResultRow]:
         copies = [re.sub(r"\s+\S+", "", text, count=1) for text in texts[:copy_count]]
         path = _write_texts(benchmark, texts + copies)
         result = run_command("duplicates", benchmark.small_model, path, "--overwrite", output=output)
-        groups = pd.read_parquet(output)["duplicate_group"].to_numpy(float, na_value=np.nan)
+        groups = pd.read_parquet(output)["similar_group"].to_numpy(float, na_value=np.nan)
         recall = float(np.mean(groups[:copy_count] == groups[-copy_count:]))
         yield {"rows": row_count, "seconds": result.seconds, "peak MB": result.peak_mb, "copies found": recall}
 

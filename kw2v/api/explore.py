@@ -122,7 +122,7 @@ def explore_corpus(
             breakdowns = detect_breakdowns(index.table, [*index.text_columns, index.date_column])
         else:
             breakdowns = encode_breakdowns(index.table, by)
-        duplicate_group_ids = index.find_duplicates().groups
+        duplicate_group_ids = index.find_duplicates().similar_groups
         page = render_texts_page(directory.path.name, index, topics, duplicate_group_ids, breakdowns, job.settings.seed)
         training.output = directory.path
         write_model_directory(directory, training, {_PAGE_FILE: lambda path: path.write_bytes(page.html)})

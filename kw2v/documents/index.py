@@ -14,7 +14,7 @@ from kw2v.arrays import Array, BoolArray, Float32Array, IntArray, to_arrow, to_s
 from kw2v.corpus.documents import CorpusInput
 from kw2v.documents import ranking
 from kw2v.documents.cache import InputSnapshot, prune_cache
-from kw2v.documents.embeddings import WORD_VECTOR_WEIGHT, encode_sentences, validate_embeddings_path
+from kw2v.documents.embeddings import embed_documents, encode_sentences, validate_embeddings_path
 from kw2v.documents.indexed_corpus import IndexedCorpus
 from kw2v.documents.ranking import CenteredEmbeddings, CosineTerm, Query
 from kw2v.documents.row_filters import RowFilter, evaluate_filter, match_date_range, parse_row_dates
@@ -28,7 +28,7 @@ from kw2v.files.table_writer import append_results, write_table
 from kw2v.pretrained.sentence_models import SentenceModel, SentenceModelLike, load_sentence_model
 from kw2v.settings import validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
-from kw2v.vectors.neighbours import Matches, l2_normalize
+from kw2v.vectors.neighbours import Matches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,10 +134,7 @@ class DocumentIndex:
     @functools.cached_property
     def embeddings(self) -> Float32Array:
         """Each row's sentence embedding, if any, concatenated with its word embedding, at unit length or zero."""
-        matrix, _, reliability = self._corpus.word_embeddings
-        if self._sentence_embeddings is None:
-            return matrix
-        return l2_normalize(np.hstack([self._sentence_embeddings, WORD_VECTOR_WEIGHT * reliability * matrix]))
+        return embed_documents(self._vectors, self._corpus.rows.documents, self._sentence_embeddings)
 
     def write_embeddings(self, output: PathLike, overwrite: bool = False) -> None:
         """Write `embeddings` to an .npy `output`, or to a .parquet one as a column appended to the input's.
@@ -285,4 +282,5 @@ class DocumentIndex:
         )
         word_weight = _DUPLICATE_WORD_VECTOR_WEIGHT * self._corpus.word_embeddings.reliability.item()
         weight = _DUPLICATE_SENTENCE_MODEL_WEIGHT if self._sentence_model else word_weight
-        return find_duplicate_groups(self._corpus.rows, self.embeddings if threshold < 1 else None, weight, threshold)
+        embeddings = self.embeddings if threshold < 1 else None
+        return find_duplicate_groups(self._corpus.rows, embeddings, weight, threshold, self._sentence_model)

@@ -17,6 +17,7 @@ from kw2v.corpus.documents import CorpusInput, DocumentBatch, coalesce_batches, 
 from kw2v.corpus.rows import RowReader
 from kw2v.documents.bm25 import Bm25Index, count_terms
 from kw2v.documents.cache import InputSnapshot
+from kw2v.documents.embeddings import MIN_RELIABILITY, estimate_reliability
 from kw2v.documents.terms import NGRAMS, WORDS
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import concat_tables, to_strings
@@ -30,9 +31,7 @@ from kw2v.text.tokenizer_config import MARKUP_STAGES
 from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
 
-_RELIABLE_TOKEN_COUNT = 100_000  # Below this training token count, `reliability` falls proportionally.
 _RELIABLE_COVERAGE = 0.8  # Below this in-vocabulary fraction of characters, `reliability` falls proportionally.
-_MIN_RELIABILITY = 0.1
 
 
 def strip_markup(texts: pa.Array) -> pa.Array:
@@ -131,14 +130,9 @@ class WordEmbeddings(NamedTuple):
             covered_length += int(lengths[has_vector].sum())
             total_length += int(lengths.sum())
 
-        # A vector file has no counts, and a pretrained source adds words with a count of zero.
-        training_size_factor = 1.0
-        if vectors.counts is not None and vectors.counts.all():
-            training_size_factor = min(1, int(vectors.counts.sum()) / _RELIABLE_TOKEN_COUNT)
         coverage = min(1, covered_length / max(total_length, 1) / _RELIABLE_COVERAGE)
-        return cls(
-            matrix, token_weights, np.array([max(training_size_factor * coverage, _MIN_RELIABILITY)], np.float32)
-        )
+        reliability = max(estimate_reliability(vectors) * coverage, MIN_RELIABILITY)
+        return cls(matrix, token_weights, np.array([reliability], np.float32))
 
     def embed_text(self, vectors: WordVectors, text: str) -> Float32Array:
         tokens = vectors.vocabulary.tokenize(text)
