@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -26,11 +25,6 @@ _MAX_ENTRY_COUNT = 10
 _MIN_LARGE_BYTES = 2**20  # The minimum input size whose index is cached.
 _MARKER_FILE = "kw2v-cache-entry.json"  # Lists the input files, and marks a directory as safe to delete.
 _CHECKSUMS_FILE = "checksums.json"
-# Release 0.2.0 wrote no marker, and copied whole tables. Its entries are recognized by their exact contents.
-_LEGACY_ENTRY_NAME = re.compile("[0-9a-f]{32}")
-_LEGACY_ENTRY_FILES = {"index.json", "rows.arrow", "tokens.npy", "offsets.npy", "idf.npy", "matrix.npy"} | {
-    f"keywords-{name}.npy" for name in ("scores", "rows", "offsets")
-}
 
 
 def _get_cache_directory() -> Path:
@@ -54,15 +48,12 @@ def _is_stale(directory: Path) -> bool:
 def prune_cache() -> None:
     """Delete the entries whose input has changed or is missing, and all but the `_MAX_ENTRY_COUNT` most recent."""
     entries = []
-    for directory in _get_cache_directory().glob("*/"):
+    for directory in (marker.parent for marker in list(_get_cache_directory().glob(f"*/{_MARKER_FILE}"))):
         with contextlib.suppress(OSError):  # Another process may be deleting the same entry.
-            filenames = set(os.listdir(directory))
-            if _MARKER_FILE in filenames and not _is_stale(directory):
-                entries.append((directory.stat().st_mtime_ns, directory))
-            elif _MARKER_FILE in filenames or (
-                filenames == _LEGACY_ENTRY_FILES and _LEGACY_ENTRY_NAME.fullmatch(directory.name)
-            ):
+            if _is_stale(directory):
                 shutil.rmtree(directory)
+            else:
+                entries.append((directory.stat().st_mtime_ns, directory))
     for _, directory in sorted(entries)[:-_MAX_ENTRY_COUNT]:
         shutil.rmtree(directory, ignore_errors=True)
 

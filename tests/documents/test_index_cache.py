@@ -59,15 +59,13 @@ def test_an_entry_is_pruned_after_its_input_file_is_deleted(search, fitted_model
 def test_eviction_deletes_only_entries_that_kw2v_wrote(search, monkeypatch, cache_directory):
     monkeypatch.setattr(cache, "_MAX_ENTRY_COUNT", 2)
     user_files = [cache_directory / name / "index.json" for name in ("notes", "0" * 32, "tmp1234")]
-    legacy_files = [cache_directory / ("f" * 32) / name for name in cache._LEGACY_ENTRY_FILES]
-    for path in user_files + legacy_files:
+    for path in user_files:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("{}")
     for number in range(4):
         FRAME.to_csv(f"news-{number}.csv", index=False)
         search(f"news-{number}.csv")
     assert all(path.exists() for path in user_files)
-    assert not legacy_files[0].parent.exists()
     assert len(list(cache_directory.iterdir())) == len(user_files) + 2
 
 
