@@ -6,7 +6,7 @@ import numpy as np
 
 from kw2v.arrays import BoolArray, Float32Array, IntArray, to_string_array
 from kw2v.errors import Kw2vError
-from kw2v.pretrained.embeddings import PretrainedEmbeddings
+from kw2v.pretrained.loading import PretrainedEmbeddings
 from kw2v.ragged import RaggedIndices
 from kw2v.storage.schema import JsonObject, to_stored_keys
 from kw2v.text.batch_tokenizer import drop_stop_words, tokenize_for_training

@@ -1,4 +1,4 @@
-"""Pretrained models that embed whole texts: static model2vec models and ONNX transformers.
+"""Pretrained models that embed whole texts: static token embeddings, and ONNX transformers.
 
 Only a model's tokenizer, weights and JSON settings are read, and none of its code.
 """
@@ -9,66 +9,68 @@ import functools
 import hashlib
 import itertools
 import json
+import mmap
 import os
+import posixpath
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, override
+from typing import override
 
 import numpy as np
 
-from kw2v.arrays import Float32Array, Int64Array, compute_offsets
+from kw2v.arrays import Float32Array, Int64Array
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.paths import PathLike, is_path
+from kw2v.pretrained import sentence_settings
 from kw2v.pretrained.huggingface import (
+    REPOSITORY_PATTERN,
+    HubAccessError,
+    HubFiles,
+    ModelFiles,
+    parse_hub_name,
+    wrap_read_errors,
+)
+from kw2v.pretrained.sentence_settings import (
+    ENCODER_FILE,
+    MODEL_SETTINGS_FILE,
+    MODULES_FILE,
+    POOLING_FILE,
+    POOLING_FUNCTIONS,
+    Pooling,
+    SentenceSettings,
+)
+from kw2v.pretrained.token_embeddings import (
     TOKENIZER_FILE,
     WEIGHTS_FILE,
-    HubFileNotFoundError,
-    download_files,
+    average_rows,
     load_tokenizer,
-    parse_hub_name,
     read_token_embeddings,
 )
-from kw2v.ragged import RaggedIndices
 from kw2v.settings import resolve_thread_count
 from kw2v.storage.checksums import compute_checksum
-from kw2v.storage.schema import JsonObject
 from kw2v.vectors.neighbours import l2_normalize
-
-if TYPE_CHECKING:
-    import onnxruntime
 
 type SentenceModelLike = SentenceModel | PathLike
 
-SENTENCE_MODELS = {
-    "english": "minishlab/potion-base-8M",
-    "multilingual": "minishlab/potion-multilingual-128M",
-    "transformer": "Xenova/all-MiniLM-L6-v2",
+_ALIASES = {
+    "english": "hf:minishlab/potion-base-8M",
+    "multilingual": "hf:minishlab/potion-multilingual-128M",
+    "transformer": "hf:Xenova/all-MiniLM-L6-v2",
 }
 _CONFIG_FILE = "config.json"
-_POOLING_FILE = "1_Pooling/config.json"
-_SETTINGS_FILES = ("modules.json", _POOLING_FILE, "sentence_bert_config.json", "config_sentence_transformers.json")
 # In order of preference. Quantized weights are used if the model has no others.
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
-_DEFAULT_MAX_TOKENS = 512
+# A tensor's `external_data` entry in protobuf's encoding: the key "location", and then the length of a filename.
+_EXTERNAL_DATA_ENTRY = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+_TRANSFORMER_MODULES = ("Transformer", "Pooling", "Normalize")
+_MODEL2VEC_MAX_TOKENS = 512  # The default of model2vec.
 _MAX_CHARACTERS_PER_TOKEN = 16  # Longer texts are truncated first, to bound tokenization time.
 _TEXT_BATCH_SIZE = 8192
 _ONNX_BATCH_TOKENS = 1024
-
-# Each reduces (texts, tokens, dim) to (texts, dim). A batch has no padding, and the result is normalized later.
-_POOLING_FUNCTIONS = {
-    "cls": lambda states: states[:, 0],
-    "max": lambda states: states.max(axis=1),
-    "mean": lambda states: states.mean(axis=1),
-    "weightedmean": lambda states: np.arange(1, states.shape[1] + 1, dtype=np.float32) @ states,
-    "lasttoken": lambda states: states[:, -1],
-}
-
-
-def _read_json(path: Path) -> JsonObject:
-    """Return the content of an optional settings file."""
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
 def _count_characters(text: str) -> int:
@@ -76,17 +78,8 @@ def _count_characters(text: str) -> int:
     return sum(map(len, unicodedata.normalize("NFKC", text).split()))
 
 
-@contextlib.contextmanager
-def _wrap_model_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Kw2vError, MemoryError:
-        raise
-    except Exception as error:  # onnxruntime's errors have no narrower base class.
-        raise Kw2vError(
-            f"The sentence model {format_value(name, 200)} is corrupt or unsupported: {format_value(error, 200)}. "
-            "Download it again, or choose another `sentence_model`."
-        ) from None
+def _compute_fingerprint(paths: Iterable[Path], max_tokens: int) -> str:
+    return hashlib.sha256(json.dumps([list(map(compute_checksum, paths)), max_tokens]).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -98,9 +91,9 @@ class SentenceModelReference:
     revisions: dict[str, str] = field(default_factory=dict)  # The commit hash of each hub repository that was read.
 
     def load_model(self, threads: int = -1) -> SentenceModel:
-        """Load the recorded revision, and raise `Kw2vError` if its files differ from the recorded ones."""
-        model = load_sentence_model(self.name, threads)
-        if model.fingerprint != self.fingerprint:
+        """Load the recorded revisions, and raise `Kw2vError` if the files differ from the recorded ones."""
+        model = load_sentence_model(self.name, threads, self.revisions)
+        if self.fingerprint != model.fingerprint and self.fingerprint not in model.compute_format_3_fingerprints():
             raise Kw2vError(
                 f"The sentence model {format_value(self.name, 200)} has changed since the model that uses it was "
                 "saved. Restore it, or train again."
@@ -109,19 +102,19 @@ class SentenceModelReference:
 
 
 class SentenceModel(abc.ABC):
-    """A model that maps texts to unit vectors. `load_sentence_model(model.name)` opens it again."""
+    """A model that maps texts to unit vectors."""
 
     is_transformer = False
 
-    def __init__(self, name: str, directory: Path, weights_path: Path, max_tokens: int) -> None:
+    def __init__(
+        self, name: str, sources: Sequence[ModelFiles], weights_path: Path, settings: SentenceSettings
+    ) -> None:
+        """`sources` starts with the model's own files, and may end with those that its settings came from."""
         self.name = name
-        self._directory = directory
+        self._sources = list(dict.fromkeys(sources))
         self._weights_path = weights_path
-        self._max_tokens = max_tokens
-        self._tokenizer = load_tokenizer(directory, max_tokens)
-        model = _read_json(directory / TOKENIZER_FILE)["model"]
-        unknown_token = model.get("unk_token")
-        self._unknown_id = self._tokenizer.token_to_id(unknown_token) if unknown_token else model.get("unk_id")
+        self._settings = settings
+        self._tokenizer, self._unknown_id = load_tokenizer(sources[0], settings.max_tokens, settings.truncation_side)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.name}>"
@@ -129,22 +122,45 @@ class SentenceModel(abc.ABC):
     @functools.cached_property
     def dim(self) -> int:
         """The number of dimensions."""
-        return len(next(self._encode_batch(["a"]))[1][0])
+        with wrap_read_errors(self.name):
+            return len(next(self._encode_ids(self._tokenize_texts(["a"]), ""))[1][0, : self._settings.truncate_dim])
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A digest of the weights and of the settings files, which is the same on every machine."""
-        paths = [self._weights_path, *(self._directory / name for name in (TOKENIZER_FILE, *_SETTINGS_FILES))]
-        checksums = [compute_checksum(path) for path in paths if path.is_file()]
-        return hashlib.sha256(json.dumps([checksums, self._max_tokens]).encode()).hexdigest()[:32]
+        """A digest of every file that was read, which is the same on every machine."""
+        paths = (path for files in self._sources for _, path in sorted(files.paths.items()))
+        return _compute_fingerprint(paths, self._settings.max_tokens)
+
+    def compute_format_3_fingerprints(self) -> list[str]:
+        """Return the values that format 3 may store. It included a settings file only if that had been downloaded."""
+        files = self._sources[0]
+        paths = [self._weights_path, files.paths[TOKENIZER_FILE]]
+        settings_filenames = MODULES_FILE, POOLING_FILE, ENCODER_FILE, MODEL_SETTINGS_FILE
+        settings_paths = filter(Path.is_file, (paths[1].parent / filename for filename in settings_filenames))
+        limits = {
+            self._settings.max_tokens,
+            (files.read_json(TOKENIZER_FILE).get("truncation") or {}).get("max_length", 512),
+        }
+        variants = itertools.product([paths, [*paths, *settings_paths]], limits)
+        return list(itertools.starmap(_compute_fingerprint, variants))
 
     @property
     def reference(self) -> SentenceModelReference:
-        return SentenceModelReference(self.name, self.fingerprint)
+        revisions = {files.location: files.revision for files in self._sources if files.revision}
+        return SentenceModelReference(self.name, self.fingerprint, revisions)
+
+    def _tokenize_texts(self, texts: Iterable[str], prompt: str = "") -> list[list[int]]:
+        max_length = self._settings.max_tokens * _MAX_CHARACTERS_PER_TOKEN
+        kept = slice(max_length) if self._settings.truncation_side.lower() == "right" else slice(-max_length, None)
+        inputs = [(prompt + text[kept]).encode(errors="replace").decode() for text in texts]
+        inputs = list(map(str.lower, inputs)) if self._settings.lowercases else inputs
+        return [
+            encoding.ids for encoding in self._tokenizer.encode_batch(inputs, add_special_tokens=self.is_transformer)
+        ]
 
     @abc.abstractmethod
-    def _encode_batch(self, texts: list[str], is_query: bool = False) -> Iterator[tuple[list[int], Float32Array]]:
-        """Yield indices into `texts` and the embeddings of those texts, in groups that cover all `texts`."""
+    def _encode_ids(self, id_lists: list[list[int]], prompt: str) -> Iterator[tuple[list[int], Float32Array]]:
+        """Yield groups of indices into `id_lists`, with their embeddings. Each list starts with the ids of `prompt`."""
 
     def encode(self, texts: Sequence[str], verbose: bool = False, *, is_query: bool = False) -> Float32Array:
         """Return a unit row for each of the `texts`, or zeros for a blank one. `verbose` shows a progress bar.
@@ -155,89 +171,119 @@ class SentenceModel(abc.ABC):
 
         embeddings = np.zeros((len(texts), self.dim), np.float32)
         rows = [row for row, text in enumerate(texts) if text.strip()]
+        prompt = self._settings.query_prompt if is_query else self._settings.document_prompt
         with (
             tqdm(total=len(rows), desc="Embedding", unit="text", delay=1, leave=False, disable=not verbose) as bar,
-            _wrap_model_errors(self.name),
+            wrap_read_errors(self.name),
         ):
             for batch_rows in itertools.batched(rows, _TEXT_BATCH_SIZE, strict=False):
-                batch = [self._truncate_text(texts[row]) for row in batch_rows]
-                for indices, vectors in self._encode_batch(batch, is_query):
-                    embeddings[np.take(batch_rows, indices)] = l2_normalize(vectors)
+                id_lists = self._tokenize_texts((texts[row] for row in batch_rows), prompt)
+                for indices, vectors in self._encode_ids(id_lists, prompt):
+                    embeddings[[batch_rows[index] for index in indices]] = l2_normalize(vectors[:, : self.dim])
                     bar.update(len(indices))
         return embeddings
-
-    def _truncate_text(self, text: str) -> str:
-        return text[: self._max_tokens * _MAX_CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
 
     def compute_coverage(self, texts: Sequence[str]) -> Float32Array:
         """Return the fraction of each text's characters, apart from white space, that its embedding depends on.
 
         The others are beyond the token limit, unknown to the tokenizer, or dropped by it. A blank text gives 0.
         """
-        coverage = np.zeros(len(texts), np.float32)
-        for row, text in enumerate(texts):
-            token_ids = self._tokenizer.encode(self._truncate_text(text), add_special_tokens=self.is_transformer).ids
-            known_text = self._tokenizer.decode([token_id for token_id in token_ids if token_id != self._unknown_id])
-            coverage[row] = min(1, _count_characters(known_text) / max(_count_characters(text), 1))
-        return coverage
+        prompt = self._settings.document_prompt
+        known_texts = (
+            self._tokenizer.decode([token_id for token_id in token_ids if token_id != self._unknown_id])
+            for token_ids in self._tokenize_texts(texts, prompt)
+        )
+        known_counts = np.fromiter(map(_count_characters, known_texts), np.float32) - _count_characters(prompt)
+        return np.clip(known_counts / np.fromiter(map(_count_characters, texts), np.float32).clip(1), 0, 1)
 
 
 class StaticModel(SentenceModel):
-    """A model2vec model: the mean of a text's token embeddings, without the unknown token."""
+    """The mean of a text's token embeddings, as model2vec or sentence-transformers' `StaticEmbedding` computes it."""
 
-    def __init__(self, name: str, directory: Path) -> None:
-        max_tokens = _read_json(directory / _CONFIG_FILE).get("max_length", _DEFAULT_MAX_TOKENS)
-        super().__init__(name, directory, directory / WEIGHTS_FILE, max_tokens or 2**31)
-        self._embeddings = read_token_embeddings(directory)
+    def __init__(self, name: str, files: ModelFiles) -> None:
+        config = files.read_json(_CONFIG_FILE)
+        is_model2vec = config or not sentence_settings.read_module_paths(files, ("StaticEmbedding", "Normalize"))
+        if is_model2vec:
+            settings = SentenceSettings(
+                config.get("max_length", _MODEL2VEC_MAX_TOKENS) or sentence_settings.NO_TOKEN_LIMIT
+            )
+        else:
+            settings = sentence_settings.read_settings(files, files)
+        super().__init__(name, [files], files.get_file(WEIGHTS_FILE), settings)
+        self._embeddings = read_token_embeddings(files)
+        self._ignored_id = self._unknown_id if is_model2vec else None
 
     @override
-    def _encode_batch(self, texts: list[str], is_query: bool = False) -> Iterator[tuple[list[int], Float32Array]]:
-        id_lists = [encoding.ids for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
-        token_ids = np.fromiter(itertools.chain.from_iterable(id_lists), np.int32)
-        offsets = compute_offsets(np.fromiter(map(len, id_lists), np.int64))
-        in_vocabulary = token_ids != self._unknown_id
-        in_vocabulary_ids = RaggedIndices(
-            token_ids[in_vocabulary], compute_offsets(in_vocabulary.view(np.uint8))[offsets]
-        )
-        yield list(range(len(texts))), in_vocabulary_ids.compute_means(self._embeddings)
+    def _encode_ids(self, id_lists: list[list[int]], prompt: str) -> Iterator[tuple[list[int], Float32Array]]:
+        yield list(range(len(id_lists))), average_rows(self._embeddings, id_lists, self._ignored_id)
 
 
 class TransformerModel(SentenceModel):
-    """An ONNX encoder, with the pooling, truncation and prompts of its sentence-transformers settings."""
+    """An ONNX encoder, with the sentence-transformers settings in `settings_files`."""
 
     is_transformer = True
 
     def __init__(
-        self, name: str, onnx_path: Path, directory: Path, settings_directory: Path, thread_count: int
+        self, name: str, files: ModelFiles, settings_files: ModelFiles, onnx_filename: str, threads: int
     ) -> None:
-        encoder_settings = _read_json(settings_directory / "sentence_bert_config.json")
-        truncation = _read_json(directory / TOKENIZER_FILE).get("truncation") or {}
-        max_tokens = encoder_settings.get("max_seq_length") or truncation.get("max_length") or _DEFAULT_MAX_TOKENS
-        super().__init__(name, directory, onnx_path, max_tokens)
-        self._lowercases = bool(encoder_settings.get("do_lower_case"))
-        self._session = _create_session(onnx_path, thread_count)
-        prompts = _read_json(settings_directory / "config_sentence_transformers.json").get("prompts") or {}
-        self._query_prompt = prompts.get("query") or ""
-        self._document_prompt = prompts.get("document") or prompts.get("passage") or ""
+        import onnxruntime
 
-        output_names = [output.name for output in self._session.get_outputs()]
-        self._output_name = "sentence_embedding" if "sentence_embedding" in output_names else output_names[0]
-        self._pooling_modes = (
-            _read_pooling_modes(settings_directory) if self._output_name != "sentence_embedding" else []
+        onnx_path = files.get_file(onnx_filename)
+        super().__init__(
+            name, [files, settings_files], onnx_path, sentence_settings.read_settings(files, settings_files)
         )
+        with onnx_path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
+            data_filenames = {
+                graph[entry.end() : entry.end() + ord(entry[1])] for entry in _EXTERNAL_DATA_ENTRY.finditer(graph)
+            }
+            # Dynamic quantization takes its scale from the whole batch, so a text's embedding would depend on others.
+            self._batch_tokens = 1 if graph.find(b"DynamicQuantize") >= 0 else _ONNX_BATCH_TOKENS
+        for filename in data_filenames:
+            files.get_file(posixpath.join(posixpath.dirname(onnx_filename), filename.decode()))
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = resolve_thread_count(threads)
+        options.log_severity_level = 4  # Logs only fatal errors; other errors raise exceptions.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(onnx_path, options, providers=["CPUExecutionProvider"])
+        outputs = self._session.get_outputs()
+        self._output = next((output for output in outputs if output.name == "sentence_embedding"), outputs[0])
+        self._pooling = self._read_pooling(settings_files)
+
+    def _read_pooling(self, files: ModelFiles) -> Pooling | None:
+        """Return the pooling to apply to the graph's output, or None if the graph itself pools."""
+        if self._output.name == "logits":
+            raise sentence_settings.make_unsupported_error(self._sources[0], "the output logits instead of embeddings")
+        has_all_modules = self._output.name == "sentence_embedding"
+        is_pooled = has_all_modules or len(self._output.shape) == 2
+        module_paths = {} if has_all_modules else sentence_settings.read_module_paths(files, _TRANSFORMER_MODULES)
+        pooling = sentence_settings.read_pooling(files, module_paths)
+        has_prompt = self._settings.query_prompt or self._settings.document_prompt
+        if is_pooled and has_prompt and pooling and not pooling.includes_prompt:
+            raise sentence_settings.make_unsupported_error(files, "include_prompt=false for a graph that pools")
+        if not (is_pooled or pooling):
+            warnings.warn(
+                f"{files.location} has no {POOLING_FILE}, so its tokens are averaged, as in sentence-transformers. "
+                "If it is a conversion, copy the JSON settings of the original model into its directory.",
+                stacklevel=2,
+            )
+        return None if is_pooled else pooling or Pooling(["mean"], includes_prompt=True)
 
     @override
-    def _encode_batch(self, texts: list[str], is_query: bool = False) -> Iterator[tuple[list[int], Float32Array]]:
-        prompt = self._query_prompt if is_query else self._document_prompt
-        prompted = [(prompt + text).lower() if self._lowercases else prompt + text for text in texts]
-        id_lists = [encoding.ids for encoding in self._tokenizer.encode_batch(prompted)]
-        # Batch the texts by token count, so that no padding is needed.
-        by_length = sorted(range(len(texts)), key=lambda index: len(id_lists[index]))
-        for length, group in itertools.groupby(by_length, lambda index: len(id_lists[index])):
-            for indices in itertools.batched(group, max(1, _ONNX_BATCH_TOKENS // max(length, 1)), strict=False):
-                yield list(indices), self._run_session(np.array([id_lists[index] for index in indices], np.int64))
+    def _encode_ids(self, id_lists: list[list[int]], prompt: str) -> Iterator[tuple[list[int], Float32Array]]:
+        start = 0
+        if prompt and self._pooling and not self._pooling.includes_prompt:
+            # The prompt's ids include a leading special token, such as [CLS], but not a trailing one.
+            prompt_ids = self._tokenize_texts([prompt])[0]
+            start = len(prompt_ids) - (prompt_ids[-1] in self._tokenizer.added_tokens)
+        # Batch the texts by token count, so that no padding is needed. A text without tokens to pool stays zero.
+        by_length = sorted((len(ids), index) for index, ids in enumerate(id_lists) if len(ids) > start)
+        for length, group in itertools.groupby(by_length, lambda pair: pair[0]):
+            for batch in itertools.batched(group, max(1, self._batch_tokens // length), strict=False):
+                indices = [index for _, index in batch]
+                yield indices, self._run_session(np.array([id_lists[index] for index in indices], np.int64), start)
 
-    def _run_session(self, token_ids: Int64Array) -> Float32Array:
+    def _run_session(self, token_ids: Int64Array, pooling_start: int) -> Float32Array:
         available_inputs = {
             "input_ids": token_ids,
             "attention_mask": np.ones_like(token_ids),
@@ -245,90 +291,58 @@ class TransformerModel(SentenceModel):
             "position_ids": np.indices(token_ids.shape, np.int64)[1],
         }
         inputs = {node.name: available_inputs[node.name] for node in self._session.get_inputs()}
-        states: Float32Array = self._session.run([self._output_name], inputs)[0].astype(np.float32, copy=False)
-        if states.ndim == 2:
+        states: Float32Array = self._session.run([self._output.name], inputs)[0].astype(np.float32, copy=False)
+        if self._pooling is None:
             return states
-        return np.hstack([_POOLING_FUNCTIONS[mode](states) for mode in self._pooling_modes])
+        positions = np.arange(pooling_start, states.shape[1], dtype=np.float32) + 1
+        return np.hstack(
+            [POOLING_FUNCTIONS[mode](states[:, pooling_start:], positions) for mode in self._pooling.modes],
+            dtype=np.float32,
+        )
 
 
-def _create_session(onnx_path: Path, thread_count: int) -> onnxruntime.InferenceSession:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count
-    options.log_severity_level = 4  # Logs only fatal errors; other errors raise exceptions.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(onnx_path, options, providers=["CPUExecutionProvider"])
-
-
-def _read_pooling_modes(directory: Path) -> list[str]:
-    modules_path = directory / "modules.json"
-    modules = json.loads(modules_path.read_bytes()) if modules_path.is_file() else []
-    for module_type in (module["type"].rpartition(".")[2] for module in modules):
-        if module_type not in ("Transformer", "Pooling", "Normalize"):
-            raise ValueError(f"its {module_type} module is not part of the ONNX graph")
-    pooling = _read_json(directory / _POOLING_FILE)
-    # Newer releases of sentence-transformers store the names, and older ones a flag such as pooling_mode_cls_token.
-    modes = pooling.get("pooling_mode") or [
-        key.split("_")[2] for key, is_enabled in pooling.items() if key.startswith("pooling_mode_") and is_enabled
-    ]
-    return [modes] if isinstance(modes, str) else modes or ["mean"]
+def _find_settings_files(files: ModelFiles, revisions: Mapping[str, str]) -> ModelFiles:
+    """An ONNX conversion on the hub often omits the settings, but names the model that it was converted from."""
+    original = str(files.read_json(_CONFIG_FILE).get("_name_or_path"))
+    has_settings = files.find_file(POOLING_FILE) or files.find_file(MODULES_FILE)
+    if isinstance(files, HubFiles) and not has_settings and re.fullmatch(REPOSITORY_PATTERN, original):
+        original_files = HubFiles(original, revisions.get(original))
+        with contextlib.suppress(HubAccessError):  # `original` may be a path on the converter's machine.
+            if original_files.find_file(POOLING_FILE):
+                return original_files
+    return files
 
 
-def _is_static_model(directory: Path) -> bool:
-    config = _read_json(directory / _CONFIG_FILE)
-    return config.get("model_type") == "model2vec" or not ("model_type" in config or _find_onnx_file(directory))
+def load_sentence_model(
+    sentence_model: SentenceModelLike, threads: int = -1, revisions: Mapping[str, str] | None = None
+) -> SentenceModel:
+    """Load "english", "multilingual", "transformer", `hf:OWNER/NAME[@REVISION]` or a directory.
 
-
-def _find_onnx_file(directory: Path) -> Path | None:
-    return next((directory / name for name in _ONNX_FILES if (directory / name).is_file()), None)
-
-
-def _download_model(repository: str) -> tuple[Path, Path]:
-    """Return the directory of a hub model, and the directory that holds its sentence-transformers settings."""
-    directory = download_files(repository, [_CONFIG_FILE, TOKENIZER_FILE])
-    if _is_static_model(directory):
-        return download_files(repository, [WEIGHTS_FILE]), directory
-    if not _find_onnx_file(directory):
-        # Download the settings before the weights, so that a model with cached weights needs no request.
-        download_files(repository, [_CONFIG_FILE], _SETTINGS_FILES)
-        for filename in _ONNX_FILES:
-            with contextlib.suppress(HubFileNotFoundError):
-                download_files(repository, [filename])
-                break
-    # An ONNX conversion often omits these settings, but names the model that it was converted from.
-    original = parse_hub_name(f"hf:{_read_json(directory / _CONFIG_FILE).get('_name_or_path')}")
-    if original and not (directory / _POOLING_FILE).is_file():
-        with contextlib.suppress(HubFileNotFoundError):
-            return directory, download_files(original, [_POOLING_FILE], _SETTINGS_FILES)
-    return directory, download_files(repository, [_CONFIG_FILE], _SETTINGS_FILES)
-
-
-def load_sentence_model(sentence_model: SentenceModelLike, threads: int = -1) -> SentenceModel:
-    """Open "english", "multilingual", "transformer", a Hugging Face model or a directory. Downloads are cached."""
+    `revisions` maps hub repositories to the commits to load. Downloads are cached.
+    """
     if isinstance(sentence_model, SentenceModel):
         return sentence_model
-    if not is_path(sentence_model):
-        raise Kw2vError(f"Expected a name or a directory for `sentence_model`, got {format_value(sentence_model)}.")
-    name = os.fspath(sentence_model)
-    path = Path(name).expanduser()
-    is_alias = isinstance(sentence_model, str) and name in SENTENCE_MODELS
-    if path.is_dir() and not is_alias:
-        directory = settings_directory = path.resolve()
-        name = str(directory)
-    elif isinstance(sentence_model, str) and (repository := SENTENCE_MODELS.get(name) or parse_hub_name(name)):
-        directory, settings_directory = _download_model(repository)
-        name = name if is_alias else f"hf:{repository}"
+    name = os.fspath(sentence_model) if is_path(sentence_model) else repr(sentence_model)
+    revisions = revisions or {}
+    files: ModelFiles
+    if isinstance(sentence_model, str) and (hub_name := parse_hub_name(_ALIASES.get(name, name))):
+        repository, revision = hub_name
+        files = HubFiles(repository, revisions.get(repository, revision))
+    elif (path := Path(name).expanduser()).is_dir():
+        files = ModelFiles(name := str(path.resolve()))
     else:
         raise Kw2vError(
-            f"Expected {', '.join(SENTENCE_MODELS)}, a directory or hf:OWNER/NAME for `sentence_model`, "
+            f"Expected {', '.join(_ALIASES)}, a directory or hf:OWNER/NAME for `sentence_model`, "
             f"got {format_value(name, 200)}, which is not a directory."
         )
-    with _wrap_model_errors(name):
-        if _is_static_model(directory) and (directory / WEIGHTS_FILE).is_file():
-            return StaticModel(name, directory)
-        if onnx_path := _find_onnx_file(directory):
-            return TransformerModel(name, onnx_path, directory, settings_directory, resolve_thread_count(threads))
+    with wrap_read_errors(name):
+        files.get_file(TOKENIZER_FILE)
+        model_type = files.read_json(_CONFIG_FILE).get("model_type")
+        onnx_filename = model_type != "model2vec" and next(filter(files.find_file, _ONNX_FILES), None)
+        if onnx_filename:
+            return TransformerModel(name, files, _find_settings_files(files, revisions), onnx_filename, threads)
+        if model_type in (None, "model2vec"):
+            return StaticModel(name, files)
     raise Kw2vError(
         f"Expected a model2vec model or a transformer with {_ONNX_FILES[0]} for `sentence_model`, "
         f"but {format_value(name, 200)} is neither. Choose an ONNX export of it."
