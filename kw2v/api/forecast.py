@@ -1,80 +1,52 @@
-"""The functions that implement `kw2v forecast`. They validate their inputs before TensorFlow is imported."""
+"""The functions that implement `kw2v forecast`."""
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
+from typing import NamedTuple
 
 import pandas as pd
 
+from kw2v.api.forecaster import DirectionForecaster
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import InputData, PathLike
 from kw2v.files.read_options import ColumnSelector, ReadOptions
 from kw2v.forecast.bars import get_bar_days, infer_period
+from kw2v.forecast.evaluation import get_predicted_directions, score_predictions
 from kw2v.forecast.headlines import Headlines, read_headlines
-from kw2v.forecast.market import MarketClose
 from kw2v.forecast.prices import resolve_prices
 from kw2v.forecast.settings import DEFAULT_FOLD_COUNT
 from kw2v.settings import validate_parameter_names
-from kw2v.storage.model_directory import ModelDirectory, create_model_output
+from kw2v.storage.model_directory import create_model_output
 from kw2v.storage.schema import FORECAST, JsonObject
-
-if TYPE_CHECKING:
-    from kw2v.api.classifier import SentimentClassifier
-    from kw2v.api.forecaster import DirectionForecaster
-    from kw2v.corpus.tokenize import StopWords
-    from kw2v.storage.loading import VectorsLike
-
-
-class _InputKeywords(TypedDict, total=False):
-    news_column: ColumnSelector | None
-    day_first: bool | None
-    encoding: str | None
-    separator: str | None
-
-
-class _MarketKeywords(TypedDict, total=False):
-    ticker: str | None
-    market_close: str | None
-
-
-class _ForecasterKeywords(_MarketKeywords, total=False):
-    architecture: str
-    window: int
-    epochs: int
-    tokens: str
-    threads: int
-    seed: int
-    price: str | None
-    columns: Sequence[str]
-    vectors: VectorsLike | None
-    sentiment: SentimentClassifier | PathLike | None
-    stop_words: StopWords | None
-
-
-class _PredictionKeywords(_InputKeywords, _MarketKeywords, total=False): ...
-
-
-class _TrainingKeywords(_InputKeywords, _ForecasterKeywords, total=False): ...
 
 
 class ForecastTraining(NamedTuple):
+    """The result of `train_forecast`.
+
+    Attributes:
+        forecaster: The forecaster, fitted on all days.
+        predictions: The result of `DirectionForecaster.walk_forward`.
+        summary: The scores and the next day's probability, as `kw2v forecast --json` prints them.
+    """
+
     forecaster: DirectionForecaster
-    predictions: pd.DataFrame  # The result of `walk_forward`.
-    summary: JsonObject  # The output of `kw2v forecast --json`.
+    predictions: pd.DataFrame
+    summary: JsonObject
 
 
-def _read_inputs(prices: InputData, news: InputData, options: JsonObject) -> tuple[pd.DataFrame, Headlines | None]:
-    """Read `prices` and `news`. `options` has forecaster parameters and `_InputKeywords`."""
-    if market_close := options.get("market_close"):
-        MarketClose.parse(market_close)
-    price_options = ReadOptions.from_keywords(options.get("columns"), options.get("encoding"), options.get("separator"))
-    selection = {"day_first": options.get("day_first"), "ticker": options.get("ticker")}
-    bars = resolve_prices(prices, options.get("price"), price_options, **selection)
-    news_options = dataclasses.replace(
-        price_options, columns=ReadOptions.from_keywords(options.get("news_column")).columns
-    )
-    return bars, None if news is None else read_headlines(news, news_options, **selection)
+def _read_inputs(
+    forecaster: DirectionForecaster,
+    prices: InputData,
+    news: InputData,
+    news_options: ReadOptions,
+    day_first: bool | None,
+) -> tuple[pd.DataFrame, Headlines | None]:
+    """Read `prices` and `news`. All of `news_options` but the columns apply to both."""
+    price_options = dataclasses.replace(news_options, columns=ReadOptions.from_keywords(forecaster.columns).columns)
+    bars = resolve_prices(prices, forecaster.price, price_options, day_first=day_first, ticker=forecaster.ticker)
+    if news is None:
+        return bars, None
+    return bars, read_headlines(news, news_options, day_first=day_first, ticker=forecaster.ticker)
 
 
 def _predict_next_period(
@@ -97,28 +69,44 @@ def train_forecast(
     news: InputData = None,
     folds: int = DEFAULT_FOLD_COUNT,
     overwrite: bool = False,
-    **keywords: Unpack[_TrainingKeywords],
+    news_column: ColumnSelector | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    **parameters: object,
 ) -> ForecastTraining:
     """Score a forecaster against its baselines, and then fit it on all days, as `kw2v forecast` does.
 
-    `prices`, `news`: files or DataFrames with dates.
-    `output`: the directory to write, if any. With `overwrite`, it replaces an existing forecaster.
-    `folds`: the number of periods in the walk-forward test.
-    `keywords`: the parameters of `DirectionForecaster`; `day_first`, `encoding` and `separator` for both files; and
-    `news_column`, the column or columns of headlines.
-    """
-    validate_parameter_names(keywords, _TrainingKeywords.__optional_keys__)
-    options: JsonObject = dict(keywords)
-    for name in ("vectors", "sentiment", "news_column"):
-        if news is None and options.get(name) is not None:
-            raise Kw2vError(f"`{name}` applies to headlines. Add `news`, or omit `{name}`.")
-    with create_model_output(output, overwrite, FORECAST) if output else contextlib.nullcontext() as model_output:
-        bars, headlines = _read_inputs(prices, news, options)
-        from kw2v.api.forecaster import DirectionForecaster
-        from kw2v.forecast.evaluation import get_predicted_directions, score_predictions
+    Args:
+        prices: A file or DataFrame with dates and prices.
+        output: The model directory to write. With None, nothing is written.
+        news: A file or DataFrame with dates and headlines.
+        folds: The number of periods in the walk-forward test.
+        overwrite: Whether to replace a forecaster at `output`.
+        news_column: The column or columns of headlines. By default they are detected, as are the next four.
+        day_first: Whether 01/02/2024 is 1 February, in both tables.
+        encoding: The text encoding of both files.
+        separator: The cell separator of both files.
+        header: Whether the first row of both files names the columns.
+        **parameters: The parameters of `DirectionForecaster`.
 
-        parameters = {name: value for name, value in options.items() if name not in _InputKeywords.__optional_keys__}
-        forecaster = DirectionForecaster(**parameters)
+    Returns:
+        A named tuple of `forecaster`, `predictions` and `summary`.
+
+    Raises:
+        Kw2vError: If a parameter or table is invalid, there are too few days, or `output` exists.
+    """
+    forecaster = DirectionForecaster()
+    validate_parameter_names(parameters, forecaster.get_params())
+    forecaster.set_params(**parameters)
+    news_parameters = {"vectors": forecaster.vectors, "sentiment": forecaster.sentiment, "news_column": news_column}
+    for name, value in news_parameters.items():
+        if news is None and value is not None:
+            raise Kw2vError(f"`{name}` applies to headlines. Add `news`, or omit `{name}`.")
+    news_options = ReadOptions.from_keywords(news_column, encoding, separator, header)
+    with create_model_output(output, overwrite, FORECAST) if output else contextlib.nullcontext() as model_output:
+        bars, headlines = _read_inputs(forecaster, prices, news, news_options, day_first)
         predictions = forecaster.walk_forward(bars, news=headlines, folds=folds)
         bars = bars.loc[: predictions.index[-1]]  # The headlines may end long before the prices.
         news_features = ["mood"] * (forecaster.sentiment_ is not None) + ["news"] * (forecaster.vectors_ is not None)
@@ -146,20 +134,40 @@ def train_forecast(
 
 
 def forecast_next(
-    model: PathLike, prices: InputData, *, news: InputData = None, **keywords: Unpack[_PredictionKeywords]
+    model: PathLike,
+    prices: InputData,
+    *,
+    news: InputData = None,
+    ticker: str | None = None,
+    market_close: str | None = None,
+    news_column: ColumnSelector | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
 ) -> JsonObject:
-    """Return the probability of a rise on the day after `prices`, from a saved `model`, as `kw2v forecast --model`.
+    """Predict the day after `prices` with a saved forecaster, as `kw2v forecast --model` does.
 
-    `news`: see `train_forecast`.
-    `keywords`: `news_column`, `day_first`, `encoding` and `separator`, and a `ticker` or `market_close` that
-    overrides the model's.
+    Args:
+        model: The forecaster's directory.
+        prices: A file or DataFrame with dates and prices.
+        news: A file or DataFrame with dates and headlines, if the model was trained with them.
+        ticker: The stock to select, if not the model's.
+        market_close: The time of the close, if not the model's.
+        news_column: The column or columns of headlines. By default they are detected, as are the next four.
+        day_first: Whether 01/02/2024 is 1 February, in both tables.
+        encoding: The text encoding of both files.
+        separator: The cell separator of both files.
+        header: Whether the first row of both files names the columns.
+
+    Returns:
+        A dict with the date `next_day`, the `next_day_probability` of a rise, the bars' `period`, the `sources` that
+        were read, and the `assumptions` about the headlines' times.
+
+    Raises:
+        Kw2vError: If the model or a table is invalid, or the tables lack a feature of the model.
     """
-    validate_parameter_names(keywords, _PredictionKeywords.__optional_keys__)
-    overrides = {name: value for name, value in keywords.items() if value is not None}
-    bars, headlines = _read_inputs(
-        prices, news, ModelDirectory.open(model, FORECAST).metadata["parameters"] | overrides
-    )
-    from kw2v.api.forecaster import DirectionForecaster
-
-    parameters = {name: value for name, value in overrides.items() if name in _MarketKeywords.__optional_keys__}
-    return _predict_next_period(DirectionForecaster.load(model).set_params(**parameters), bars, headlines)
+    news_options = ReadOptions.from_keywords(news_column, encoding, separator, header)
+    forecaster = DirectionForecaster.load(model)
+    forecaster.set_params(ticker=ticker or forecaster.ticker, market_close=market_close or forecaster.market_close)
+    return _predict_next_period(forecaster, *_read_inputs(forecaster, prices, news, news_options, day_first))

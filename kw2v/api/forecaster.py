@@ -1,5 +1,9 @@
-"""`DirectionForecaster` predicts whether a price rises on the next day."""
+"""`DirectionForecaster` predicts whether a price rises on the next day.
 
+TensorFlow is imported inside the methods, after their inputs have been validated.
+"""
+
+import copy
 import itertools
 import json
 from collections.abc import Sequence
@@ -28,11 +32,9 @@ from kw2v.forecast.features import (
     whiten_vectors,
 )
 from kw2v.forecast.headlines import Headlines, read_headlines
-from kw2v.forecast.network import DirectionNetwork
 from kw2v.forecast.prices import resolve_prices
 from kw2v.forecast.settings import DEFAULT_FOLD_COUNT, ForecastSettings
-from kw2v.layers.keras_scope import isolate_keras
-from kw2v.settings import document_settings, validate_fields, validate_number
+from kw2v.settings import validate_fields, validate_number
 from kw2v.storage.loading import VectorsLike
 from kw2v.storage.model_directory import ModelDirectory, create_model_output, wrap_load_errors, write_metadata
 from kw2v.storage.schema import FORECAST, JsonObject
@@ -53,22 +55,40 @@ class _AlignedHeadlines(NamedTuple):
 type _Inputs = tuple[pd.DataFrame, _AlignedHeadlines | None]
 
 
-@document_settings(ForecastSettings)
 @dataclass(eq=False, repr=False, kw_only=True)
 class DirectionForecaster(TextEstimator, ForecastSettings):
-    """Predicts from the last `window` days whether a price rises on the next.
+    """Predicts from the last `window` days whether a price rises on the next, with a recurrent Keras model.
 
-    After `fit`, `model_` is the Keras model from (N, T, D) windows of `features_` to probabilities, `history_` has
-    its losses by epoch, and `assumptions_` states how headlines were assigned to closes.
+    Args:
+        architecture: The recurrent layer, "lstm" or "rnn".
+        window: The number of days in the input of a prediction.
+        epochs: The maximum number of passes over the data. Early stopping may end training sooner.
+        tokens: How headlines are split for trained vectors: "words", "cased" or "spaces".
+        threads: The number of threads that train vectors. The default, -1, means all cores.
+        seed: The random seed.
+        price: The column to predict, if not Close.
+        columns: The columns to use as features. Each must be known at its day's close. The defaults are the log
+            return, log(close / open), log(high / low) and the log change in volume.
+        ticker: The stock to select from tables that have several.
+        market_close: The time of the close, such as "16:00 America/New_York". Later headlines count toward the next
+            close. The default is the earliest possible one.
+        vectors: Word vectors for the headlines. With None, they are trained on the training period's headlines.
+        sentiment: A fitted `SentimentClassifier` or its directory, whose class probabilities replace trained vectors.
+        stop_words: Words to exclude from trained vectors, as a list or a file.
 
-    {settings}
-    `price`: the column to predict, if not Close.
-    `columns`: the features to use in place of the four default ones.
-    `ticker`: selects one stock from tables that have several.
-    `market_close`: such as "16:00 America/New_York". Later headlines count toward the next close.
-    `vectors`: word vectors for the headlines. With None, they are trained on the training period's headlines.
-    `sentiment`: a `SentimentClassifier` or its directory, whose class probabilities replace trained vectors.
-    `stop_words`: words to exclude from trained vectors, as a list or a file.
+    Attributes:
+        model_: The Keras model from windows (N, T, D) of unscaled features to probabilities (N, 1).
+        features_: The names of the price features.
+        history_: The `loss` and `val_loss` of each epoch of the last fit.
+        assumptions_: Sentences that state how the last call assigned headlines to closes.
+
+    Example:
+
+    >>> days = pd.bdate_range("2024-01-01", periods=80)
+    >>> prices = pd.DataFrame({"Date": days, "Close": 100 + np.sin(np.arange(80))})
+    >>> forecaster = DirectionForecaster(architecture="rnn", window=3, epochs=1).fit(prices)
+    >>> forecaster.predict_proba(prices).index[-1].date()  # The Monday after the last price.
+    datetime.date(2024, 4, 22)
     """
 
     _legacy_date_rule = False  # True for a model of format version 1 or 2, until it is fitted again.
@@ -87,6 +107,8 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
 
     def _read_inputs(self, prices: InputData, news: InputData) -> _Inputs:
         validate_fields(self)
+        if self.market_close:
+            market.MarketClose.parse(self.market_close)
         bars = resolve_prices(prices, self.price, self._read_options, ticker=self.ticker)
         self.assumptions_: list[str] = []
         if news is None:
@@ -151,7 +173,10 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
     ) -> FloatArray:
         """Build the network and return all days' features. Word vectors are trained on the first `day_count` days."""
         self.features_ = list(compute_price_features(bars, self._read_options.columns))
-        self.sentiment_ = resolve_classifier(self.sentiment) if headlines and self.sentiment is not None else None
+        # A copy, so that refitting the caller's classifier does not change this forecaster.
+        self.sentiment_ = (
+            copy.copy(resolve_classifier(self.sentiment)) if headlines and self.sentiment is not None else None
+        )
         self.vectors_: WordVectors | None = None
         if headlines and (self.vectors is not None or self.sentiment is None):
             is_past = headlines.effective_days <= get_bar_days(bars)[day_count - 1]
@@ -168,8 +193,9 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
             if self.vectors is None:
                 self.vectors_ = whiten_vectors(self.vectors_, past_texts)
         features = self._compute_features(bars, headlines)
-        with isolate_keras(self.seed):
-            self._network = DirectionNetwork(self.architecture, self.window, features.shape[1])
+        from kw2v.forecast.network import DirectionNetwork
+
+        self._network = DirectionNetwork(self.architecture, self.window, features.shape[1], self.seed)
         return features
 
     def _fit_network(self, bars: pd.DataFrame, features: FloatArray) -> None:
@@ -184,21 +210,40 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
         self.history_ = self._network.fit(features, targets, embedding_dim, self.epochs, self.seed)
         self.model_ = self._network.build_export_model()
 
-    @isolate_keras()
     def fit(self, prices: InputData, y: None = None, *, news: InputData = None) -> Self:
-        """Train on all days of `prices` and any dated headlines in `news`: files or DataFrames. `y` is ignored."""
+        """Train on all days, without a test.
+
+        Args:
+            prices: A file or DataFrame with dates and prices.
+            y: Ignored. The targets are the directions of the prices.
+            news: A file or DataFrame with dates and headlines.
+
+        Returns:
+            This forecaster.
+
+        Raises:
+            Kw2vError: If a parameter or table is invalid, there are too few days, or the price moves only one way.
+        """
         bars, headlines = self._read_training_inputs(prices, news, _MIN_WINDOW_COUNT)
         self._fit_network(bars, self._build_features_and_network(bars, headlines, len(bars)))
         return self
 
-    @isolate_keras()
     def walk_forward(
         self, prices: InputData, *, news: InputData = None, folds: int = DEFAULT_FOLD_COUNT
     ) -> pd.DataFrame:
-        """Predict the second half of `prices` in `folds` periods, each by a model of the earlier prices and `news`.
+        """Predict the second half of the days, each period by a model of the earlier days. Then fit on all days.
 
-        Returns a row for each predicted day: its `probability`, the target `rose`, and two baselines: `past_rate`,
-        the fraction of rises in the training period, and `yesterday`. The forecaster is then fitted on all days.
+        Args:
+            prices: A file or DataFrame with dates and prices.
+            news: A file or DataFrame with dates and headlines.
+            folds: The number of periods.
+
+        Returns:
+            A row for each predicted day: its `probability`, the target `rose`, and two baselines: `past_rate`, the
+            fraction of rises in the training period, and `yesterday`, the previous day's direction.
+
+        Raises:
+            Kw2vError: As `fit` does, or if `folds` exceeds the number of predicted days.
         """
         bars, headlines = self._read_training_inputs(prices, news, 2 * _MIN_WINDOW_COUNT)
         test_start = (len(bars) + self.window) // 2
@@ -219,26 +264,45 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
         return pd.concat(fold_predictions)
 
     def predict_proba(self, prices: InputData, *, news: InputData = None) -> pd.Series:
-        """Return the probability of a rise on each day of `prices` after the first window, and on the next day.
+        """Compute the probability of a rise on each day after the first window, and on the day after the last.
 
-        `news`: see `fit`.
+        Args:
+            prices: A file or DataFrame with dates and prices, of at least `window` days.
+            news: A file or DataFrame with dates and headlines, if the forecaster was fitted with them.
+
+        Returns:
+            The probabilities, indexed by the predicted day.
+
+        Raises:
+            Kw2vError: If a table is invalid, or the tables lack a feature of the model.
+            NotFittedError: If the forecaster is not fitted.
         """
         check_is_fitted(self, "model_")
         bars, headlines = self._read_inputs(prices, news)
         self._validate_day_count(bars, self.window)
         days = get_bar_days(bars)
         target_days = pd.DatetimeIndex(np.append(days[self.window :], compute_next_day(days)), name="date")
-        features = self._compute_features(bars, headlines)
-        with isolate_keras():
-            return pd.Series(self._network.predict(features), target_days, name="probability")
+        return pd.Series(
+            self._network.predict(self._compute_features(bars, headlines)), target_days, name="probability"
+        )
 
     def predict(self, prices: InputData, *, news: InputData = None) -> pd.Series:
-        """Return 1 where `predict_proba` of `prices` and `news` exceeds 0.5, and 0 elsewhere."""
+        """Predict the direction on the same days as `predict_proba`.
+
+        Args:
+            prices: A file or DataFrame with dates and prices, of at least `window` days.
+            news: A file or DataFrame with dates and headlines, if the forecaster was fitted with them.
+
+        Returns:
+            1 where the probability of a rise exceeds 0.5, and 0 elsewhere.
+        """
         return (self.predict_proba(prices, news=news) > 0.5).astype(int).rename("rises")
 
-    @isolate_keras()
     def _write_directory(self, directory: Path, report: JsonObject | None = None) -> None:
-        self.model_.save(directory / "model.keras")
+        from kw2v.layers.keras_scope import isolate_keras
+
+        with isolate_keras():
+            self.model_.save(directory / "model.keras")
         if self.vectors_ is not None:
             (directory / "lexicon.json").write_text(json.dumps(serialize_vocabulary(self.vectors_)), "ascii")
             np.save(directory / "vectors.npy", self.vectors_.matrix)
@@ -265,28 +329,51 @@ class DirectionForecaster(TextEstimator, ForecastSettings):
         write_metadata(directory, FORECAST, metadata)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write a relocatable model directory at `path`. `overwrite` replaces an existing forecaster."""
+        """Write a relocatable model directory.
+
+        Args:
+            path: The directory to write.
+            overwrite: Whether to replace a forecaster at `path`.
+
+        Raises:
+            Kw2vError: If `path` exists and may not be replaced, or cannot be written.
+            NotFittedError: If the forecaster is not fitted.
+        """
         check_is_fitted(self, "model_")
         with create_model_output(path, overwrite, FORECAST) as output, output.stage_files() as staging_directory:
             self._write_directory(staging_directory)
 
     @classmethod
-    @isolate_keras()
     def load(cls, path: PathLike) -> Self:
-        """Load the model directory at `path`. The model is rebuilt from its metadata, so no stored code runs."""
+        """Load a saved forecaster. Its model is rebuilt from the metadata, so no stored code runs.
+
+        Args:
+            path: A directory written by `save` or `kw2v forecast`.
+
+        Returns:
+            The fitted forecaster.
+
+        Raises:
+            Kw2vError: If `path` does not hold an intact forecaster.
+        """
         stored = ModelDirectory.open(path, FORECAST)
-        with wrap_load_errors(stored.path / METADATA_FILE):
-            forecaster = cls(**stored.metadata["parameters"])
-            forecaster._restore_state(stored)
-        with wrap_load_errors(stored.path / "model.keras"):
-            forecaster.model_.load_weights(stored.verify_file("model.keras"))
+        from kw2v.layers.keras_scope import isolate_keras
+
+        with isolate_keras():
+            with wrap_load_errors(stored.path / METADATA_FILE):
+                forecaster = cls(**stored.metadata["parameters"])
+                forecaster._restore_state(stored)
+            with wrap_load_errors(stored.path / "model.keras"):
+                forecaster.model_.load_weights(stored.verify_file("model.keras"))
         return forecaster
 
     def _restore_state(self, stored: ModelDirectory) -> None:
+        from kw2v.forecast.network import DirectionNetwork
+
         metadata = stored.metadata
         self._legacy_date_rule = metadata.get("legacy_date_rule", True)
         self.features_ = metadata["features"]
-        self._network = DirectionNetwork(self.architecture, self.window, len(metadata["mean"]))
+        self._network = DirectionNetwork(self.architecture, self.window, len(metadata["mean"]), self.seed)
         self._network.mean = np.array(metadata["mean"])
         self._network.scale = np.array(metadata["scale"])
         self.model_ = self._network.build_export_model()

@@ -13,7 +13,7 @@ from kw2v.forecast.settings import DEFAULT_FOLD_COUNT, ForecastSettings
 from kw2v.progress import log_progress
 from kw2v.storage.schema import JsonObject
 
-_INPUT_OPTIONS = "news news_column ticker market_close day_first encoding separator"
+_INPUT_OPTIONS = "news news_column ticker market_close day_first encoding separator header"
 _TRAINING_OPTIONS = "price vectors sentiment stop_words folds"
 
 

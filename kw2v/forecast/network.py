@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import expit
 
-from kw2v.arrays import BoolArray, Float32Array, FloatArray
+from kw2v.arrays import BoolArray, FloatArray
 from kw2v.forecast.features import make_windows
+from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.recurrent import apply_dense_stack, build_recurrent_layer, compile_classifier, fit_with_early_stopping
 
 _RECURRENT_UNITS = 16
@@ -23,13 +24,14 @@ _EMBEDDING_VARIANCE = 8  # The headline embedding is scaled to at most the total
 class DirectionNetwork:
     """Standardizes features by `mean` and `scale`, and applies a recurrent layer and a dense stack."""
 
-    def __init__(self, architecture: str, window: int, feature_count: int) -> None:
+    def __init__(self, architecture: str, window: int, feature_count: int, seed: int) -> None:
         self.window = window
         self.mean: FloatArray = np.zeros(feature_count)
         self.scale: FloatArray = np.ones(feature_count)
-        windows = keras.Input((window, feature_count), name="scaled_windows")
-        logits = apply_dense_stack(build_recurrent_layer(architecture, _RECURRENT_UNITS)(windows), _DENSE_SIZES, 2)
-        self._model = keras.Model(windows, logits, name="direction_network")  # (N, T, D) to (N, 1)
+        with isolate_keras(seed):
+            windows = keras.Input((window, feature_count), name="scaled_windows")
+            logits = apply_dense_stack(build_recurrent_layer(architecture, _RECURRENT_UNITS)(windows), _DENSE_SIZES, 2)
+            self._model = keras.Model(windows, logits, name="direction_network")  # (N, T, D) to (N, 1)
         self._initial_values: list[FloatArray] = []
 
     def _reset_variables(self) -> None:
@@ -43,9 +45,9 @@ class DirectionNetwork:
             variable.assign(value)
 
     def _make_scaled_windows(self, features: FloatArray) -> FloatArray:
-        scaled_features: Float32Array = np.nan_to_num((features - self.mean) / self.scale).astype(np.float32)
-        return make_windows(scaled_features, self.window)
+        return make_windows(np.nan_to_num((features - self.mean) / self.scale).astype(np.float32), self.window)
 
+    @isolate_keras()
     def fit(
         self, features: FloatArray, targets: BoolArray, embedding_dim: int, epochs: int, seed: int
     ) -> dict[str, list[float]]:
@@ -67,10 +69,12 @@ class DirectionNetwork:
         validation_data = samples.skip(training_count).batch(len(windows))
         return fit_with_early_stopping(self._model, training_data, validation_data, epochs, _PATIENCE)
 
+    @isolate_keras()
     def predict(self, features: FloatArray) -> FloatArray:
         """Return the probability of a rise after each window of `features`."""
         return expit(self._model.predict_on_batch(self._make_scaled_windows(features))[:, 0].astype(np.float64))
 
+    @isolate_keras()
     def build_export_model(self) -> keras.Model:
         """Return a Keras model from raw windows (N, T, D) to probabilities (N, 1). It imputes NaN with the mean."""
         windows = keras.Input(self._model.input_shape[1:], name="windows")

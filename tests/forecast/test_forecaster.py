@@ -1,3 +1,4 @@
+import inspect
 import json
 import shutil
 
@@ -106,10 +107,18 @@ def test_training_options_are_refused_with_a_saved_model(cli):
 def test_unknown_keywords_are_refused():
     with pytest.raises(TypeError, match="`windw`. Use `window`"):
         kw2v.train_forecast(make_prices(), windw=5)
-    with pytest.raises(TypeError, match="`window`"):
+    with pytest.raises(TypeError, match="'window'"):
         kw2v.forecast_next(FIXTURES / "format-2-forecast-rnn", make_prices(), window=5)
     with pytest.raises(TypeError, match="`group_by`"):
         kw2v.read_prices(make_prices(), group_by="Date")
+
+
+def test_every_parameter_is_documented():
+    forecaster_class = kw2v.DirectionForecaster
+    methods = [getattr(forecaster_class, name) for name in "fit walk_forward predict_proba predict save load".split()]
+    for function in [kw2v.train_forecast, kw2v.forecast_next, forecaster_class, *methods]:
+        names = set(inspect.signature(function).parameters) - {"self"}
+        assert [name for name in names if f"{name}: " not in function.__doc__] == []
 
 
 def test_the_keras_file_includes_the_scaling_of_custom_columns(tmp_path):
