@@ -18,19 +18,22 @@ _NOT_SUPERSCRIPT_OR_SUBSCRIPT = re.compile("[^²³¹\u2070-\u209f]+")  # NFKC wo
 _NEEDS_DECODING = r"""[^\x00-\x7f]|&#?\w+;|^\s*b['"]"""
 
 
-def _decode_text(text: str) -> str:
-    """Return `text` with its byte literal and entities decoded, in NFKC and case-folded."""
+def decode_text(text: str) -> str:
+    """Return `text` with its byte literal and its HTML entities decoded."""
     if literal := _BYTE_LITERAL.fullmatch(text.strip()):
         text = codecs.decode(literal[2], "unicode_escape").encode("latin-1").decode(errors="backslashreplace")
-    text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
-    text = _NOT_SUPERSCRIPT_OR_SUBSCRIPT.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    return _ENTITY.sub(lambda match: html.unescape(match[0]), text)
+
+
+def _fold_text(text: str) -> str:
+    text = _NOT_SUPERSCRIPT_OR_SUBSCRIPT.sub(lambda match: unicodedata.normalize("NFKC", match[0]), decode_text(text))
     return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
 
 
 def normalize_texts(texts: pa.Array) -> pa.Array:
     """Return `texts` decoded and case-folded, with single spaces and without a leading `RT @name:`."""
     needs_decoding = pc.match_substring_regex(texts, _NEEDS_DECODING)
-    decoded = to_string_array(list(map(_decode_text, texts.filter(needs_decoding).to_pylist())))
+    decoded = to_string_array(list(map(_fold_text, texts.filter(needs_decoding).to_pylist())))
     texts = pc.ascii_lower(pc.replace_with_mask(texts, needs_decoding, decoded))
     texts = pc.ascii_trim_whitespace(pc.replace_substring_regex(texts, r"\s\s+|[\t-\r]", " "))
     return pc.replace_substring_regex(texts, r"^(?:rt @[\pL\pN_]+: ?)+", "")
