@@ -9,6 +9,10 @@ from sklearn.utils import Tags
 from kw2v.vectors.word_vectors import WordVectors
 
 
+def _is_fitted(estimator: BaseEstimator) -> bool:
+    return any(name.endswith("_") for name in vars(estimator))
+
+
 class TextEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -17,12 +21,13 @@ class TextEstimator(BaseEstimator):
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """Clone the estimator. Parameters that are fitted models, such as `vectors`, are shared and stay fitted."""
-        models = {
-            name: value
+        """Clone the estimator. A parameter that is a fitted model, such as `vectors`, stays fitted."""
+        # A shallow copy shares the trained arrays, but has its own parameters.
+        fitted_models = {
+            name: value if isinstance(value, WordVectors) else copy.copy(value)
             for name, value in self.get_params(deep=False).items()
-            if isinstance(value, TextEstimator | WordVectors)
+            if isinstance(value, WordVectors) or (isinstance(value, TextEstimator) and _is_fitted(value))
         }
-        without_models = copy.copy(self).set_params(**dict.fromkeys(models))
-        cloned: Self = BaseEstimator.__sklearn_clone__(without_models).set_params(**models)
+        without_models = copy.copy(self).set_params(**dict.fromkeys(fitted_models))
+        cloned: Self = BaseEstimator.__sklearn_clone__(without_models).set_params(**fitted_models)
         return cloned
