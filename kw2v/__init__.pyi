@@ -28,9 +28,10 @@ from kw2v.layers.encoder import text_encoder as text_encoder
 from kw2v.report.plots import plot_words as plot_words
 from kw2v.report.topic_plot import plot_topics as plot_topics
 from kw2v.report.vector_report import write_report as write_report
-from kw2v.sentiment.dataset import read_labelled as read_labelled
+from kw2v.sentiment.data.tables import read_labelled as read_labelled
 from kw2v.storage.loading import load as load
 from kw2v.training.couple_dataset import make_couple_dataset as make_couple_dataset
+from kw2v.training.couple_fit import fit_couple_model as fit_couple_model
 from kw2v.training.couple_model import build_couple_model as build_couple_model
 from kw2v.vectors.word_vectors import WordVectors as WordVectors
 

@@ -30,19 +30,20 @@ def ordered_map[Item, Result](
 
 
 @contextlib.contextmanager
-def import_in_background(module_name: str) -> Iterator[threading.Thread]:
+def import_in_background(module_name: str) -> Iterator[None]:
     """Import `module_name` on another thread while the `with` body runs. The body should mostly release the GIL."""
 
     def import_module() -> None:
         with contextlib.suppress(Exception):  # The caller's own import raises the error again.
             importlib.import_module(module_name)
 
-    thread = threading.Thread(target=import_module, daemon=True)
+    # Not a daemon: after an error in the body, the interpreter must not finalize while a library is loading.
+    thread = threading.Thread(target=import_module)
     switch_interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # With the default, each short native call of the body would wait 5 ms for the GIL.
     thread.start()
     try:
-        yield thread
+        yield
         thread.join()
     finally:
         sys.setswitchinterval(switch_interval)

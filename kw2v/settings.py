@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypedDict, cast
 
-from kw2v import gensim_compat
 from kw2v.errors import Kw2vError, UnknownParameterError
 
 if TYPE_CHECKING:
@@ -142,6 +141,15 @@ PRESETS: dict[str, dict[str, SettingValue]] = {
 }
 
 
+def select_step(step: str | None, has_custom_optimizer: bool) -> str | None:
+    """Return the setting `step`, which a custom optimizer turns into "graph"."""
+    if has_custom_optimizer and step == "fused":
+        raise Kw2vError(
+            "`step=fused` supports only plain SGD. Omit `step` or `optimizer`, or use Keras's stock model.fit."
+        )
+    return "graph" if has_custom_optimizer and step in (None, "auto") else step
+
+
 def count_usable_cores() -> int:
     """Return the number of cores available to this process, respecting affinity and container quotas."""
     import joblib  # Imported lazily, since queries do not need it.
@@ -189,7 +197,7 @@ def validate_parameter_names(names: Iterable[str], valid_names: Collection[str])
     for name in names:
         if name not in valid_names:
             suggestions = [f"Use `{match}`" for match in difflib.get_close_matches(name, valid_names, 1)]
-            hint = gensim_compat.PARAMETERS.get(name) or [*suggestions, "help() lists them"][0]
+            hint = suggestions[0] if suggestions else "help() lists them"
             raise UnknownParameterError(f"There is no parameter `{name}`. {hint}.")
 
 

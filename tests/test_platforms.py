@@ -29,7 +29,9 @@ def test_a_cuda_run_names_its_device_and_limits_tensorflows_gpu_memory(cli, corp
     monkeypatch.setattr(devices, "create_fused_backend", lambda *arguments: CpuBackend(*arguments[:4]))
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda *types: ["GPU:0"] if types == ("GPU",) else [])
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", memory_growth.__setitem__)
-    assert "on Mock GPU" in cli("train", corpus_file, "-o", "model", "--dim", 4, "--epochs", 1, "--negatives", 5).stdout
+    assert (
+        "on Mock GPU" in cli("train", corpus_file, "-o", "model", "--dim", 4, "--epochs", 1, "--device", "cuda").stdout
+    )
     assert memory_growth == {"GPU:0": True}
     assert kw2v.Word2Vec.load("model").device is None
 

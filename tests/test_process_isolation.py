@@ -1,4 +1,4 @@
-"""kw2v as a library: it leaves the process unchanged, and follows Keras's, scikit-learn's and gensim's conventions."""
+"""kw2v as a library: it leaves the process unchanged, and follows Keras's and scikit-learn's conventions."""
 
 import json
 
@@ -94,16 +94,13 @@ def test_partial_fit_is_identical_after_loading(tmp_path):
     np.testing.assert_array_equal(loaded.partial_fit(texts).vectors_.matrix, model.partial_fit(texts).vectors_.matrix)
 
 
-def test_clone_keeps_a_fitted_word2vec_parameter(fitted_model):
-    assert clone(kw2v.SentimentClassifier(vectors=fitted_model, epochs=3)).vectors is fitted_model
+def test_a_clone_has_its_own_nested_estimator_which_stays_fitted(fitted_model):
+    for nested in (fitted_model, kw2v.Word2Vec(dim=24)):
+        cloned = clone(kw2v.SentimentClassifier(vectors=nested)).set_params(vectors__dim=5)
+        assert (cloned.vectors.dim, nested.dim) == (5, 24)
+    assert clone(kw2v.SentimentClassifier(vectors=fitted_model)).vectors.vectors_ is fitted_model.vectors_
     assert not hasattr(clone(fitted_model), "vectors_")
 
 
-def test_gensim_names_are_supported_or_raise_with_the_kw2v_name(fitted_model):
-    with pytest.raises(TypeError, match="`vector_size`. Use `dim`"):
-        kw2v.Word2Vec(vector_size=50)
-    with pytest.raises(kw2v.Kw2vError, match="`workers`. Use `threads`"):
-        kw2v.train(["a b"], workers=2)
-    with pytest.raises(AttributeError, match="kw2v.evaluate"):
-        fitted_model.wv.evaluate_word_pairs("pairs.tsv")
+def test_get_vecattr_returns_the_corpus_count(fitted_model):
     assert fitted_model.wv.get_vecattr("Rain", "count") == " ".join(make_topic_texts()).split().count("rain")

@@ -1,7 +1,6 @@
 """The `kw2v` command: dispatches to a subcommand, and prints its result or its error."""
 
 import argparse
-import atexit
 import contextlib
 import gc
 import importlib
@@ -10,11 +9,14 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import kw2v
 from kw2v.errors import Kw2vError
+from kw2v.training.distributed.launcher import is_chief, join_cluster
+
+type CommandFunction = Callable[[argparse.Namespace], object]
 
 # Each command is a module of this package that defines `add_arguments`, `run_command` and `format_result`.
 COMMANDS = {
@@ -66,7 +68,8 @@ def _build_parser(selected_command: str | None) -> argparse.ArgumentParser:
 def _print_diagnostic(prefix: str, message: object) -> None:
     from kw2v.cli.options import replace_parameters_with_options
 
-    print(f"kw2v: {prefix}{replace_parameters_with_options(' '.join(str(message).splitlines()))}", file=sys.stderr)
+    if is_chief():
+        print(f"kw2v: {prefix}{replace_parameters_with_options(' '.join(str(message).splitlines()))}", file=sys.stderr)
 
 
 def _configure_network_environment(thread_count: int | None) -> None:
@@ -77,24 +80,29 @@ def _configure_network_environment(thread_count: int | None) -> None:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(thread_count)))
 
 
-def main(argv: Sequence[str], owns_process: bool = False) -> int:
-    """Run a command line and return its exit status. Only with `owns_process` may it change the environment."""
-    try:
-        parser = _build_parser(argv[0] if argv else None)
-        arguments = parser.parse_args(argv)
-        if arguments.command is None:
-            parser.print_help()
-            return 0
-        arguments.owns_process = owns_process
-        command = importlib.import_module(f"kw2v.cli.{arguments.command}")
-        if owns_process and arguments.command in _NETWORK_COMMANDS:
-            _configure_network_environment(getattr(arguments, "threads", None))
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _print_diagnostic("warning: ", message)
-            result = command.run_command(arguments)
+def _dispatch_command(argv: Sequence[str], run_command: CommandFunction | None, owns_process: bool) -> None:
+    parser = _build_parser(argv[0] if argv else None)
+    arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        parser.print_help()
+        return
+    command = importlib.import_module(f"kw2v.cli.{arguments.command}")
+    if owns_process and arguments.command in _NETWORK_COMMANDS:
+        _configure_network_environment(getattr(arguments, "threads", None))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _print_diagnostic("warning: ", message)
+        result = (run_command or command.run_command)(arguments)
+        if is_chief():
             lines = [json.dumps(result)] if arguments.json else command.format_result(result)
             with contextlib.suppress(BrokenPipeError):  # The reader has exited, as `head` does.
                 sys.stdout.writelines(line + "\n" for line in lines)
+
+
+def main(argv: Sequence[str], run_command: CommandFunction | None = None, owns_process: bool = False) -> int:
+    """Run a command line and return its exit status. Only with `owns_process` may it change the environment."""
+    try:
+        with join_cluster(list(argv[:1]) == ["train"]):
+            _dispatch_command(argv, run_command, owns_process)
     except KeyboardInterrupt as interrupt:
         _print_diagnostic("", str(interrupt) or "Interrupted.")
         return _EXIT_INTERRUPTED
@@ -110,8 +118,8 @@ def main(argv: Sequence[str], owns_process: bool = False) -> int:
     return 0
 
 
-def run(argv: Sequence[str] | None = None) -> NoReturn:
-    """The entry point: apply process-wide settings, call `main` and exit."""
+def run(argv: Sequence[str] | None = None, run_command: CommandFunction | None = None) -> NoReturn:
+    """The entry point: apply process-wide settings, call `main` and exit. `run_command` replaces the command's own."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -120,11 +128,11 @@ def run(argv: Sequence[str] | None = None) -> NoReturn:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     gc.set_threshold(1_000_000)  # Imports allocate millions of objects and almost no garbage.
-    exit_status = main(sys.argv[1:] if argv is None else argv, owns_process=True)
+    exit_status = main(sys.argv[1:] if argv is None else argv, run_command, owns_process=True)
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(BrokenPipeError):
+        try:
             stream.flush()
-    # All files are closed, and finalizing the interpreter takes up to a second. The exit handlers must still run: one
-    # unlinks the semaphores of multiprocessing locks, such as tqdm's, which would otherwise be reported as leaked.
-    atexit._run_exitfuncs()
-    os._exit(exit_status)
+        except BrokenPipeError:  # The interpreter would flush again, and report the error.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # The collections at exit would traverse all those objects.
+    sys.exit(exit_status)

@@ -1,10 +1,7 @@
 import argparse
-import contextlib
 import itertools
-import sys
 from pathlib import Path
 
-from kw2v.api.report_files import use_report_process
 from kw2v.api.train import train
 from kw2v.cli import options
 from kw2v.cli.demo import get_demo_reviews_path
@@ -14,11 +11,10 @@ from kw2v.progress import log_progress
 from kw2v.settings import PRESETS, Settings
 from kw2v.storage.schema import JsonObject
 from kw2v.training.checkpoint import DEFAULT_INTERVAL_SECONDS, get_checkpoint_path
-from kw2v.training.distributed.workers import DEFAULT_TIMEOUT_SECONDS
+from kw2v.training.distributed.launcher import is_chief
 
 format_result = format_summary
 _REFERENCE_CORPUS = Path("data/RedditNews.csv")
-_UNUSED_KERAS_IMPORTS = ("matplotlib", "scipy.signal", "sklearn")
 _MAX_SEARCHED_OUTPUTS = 10_000
 
 
@@ -36,13 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="interval between checkpoints (default: %(default)g)",
     )
-    parser.add_argument(
-        "--worker-timeout",
-        type=float,
-        default=DEFAULT_TIMEOUT_SECONDS,
-        metavar="X",
-        help="seconds to wait for another worker (default: %(default)g)",
-    )
     options.add_json_option(parser)
     options.add_stop_words_option(parser)
     options.add_read_options(parser, grouping=True)
@@ -55,10 +44,12 @@ def _resolve_corpus(arguments: argparse.Namespace) -> tuple[list[Path], str]:
     if arguments.corpus:
         return arguments.corpus, options.get_input_stem(arguments.corpus[0])
     if _REFERENCE_CORPUS.is_file():
-        log_progress(f"No corpus was named, so training on {_REFERENCE_CORPUS}.")
+        log_progress(f"No corpus was named, so training on {_REFERENCE_CORPUS}.", is_chief())
         return [_REFERENCE_CORPUS], _REFERENCE_CORPUS.stem
     reviews_path = get_demo_reviews_path()
-    log_progress(f"No corpus was named and there is no {_REFERENCE_CORPUS}, so training on the demo: movie reviews.")
+    log_progress(
+        f"No corpus was named and there is no {_REFERENCE_CORPUS}, so training on the demo: movie reviews.", is_chief()
+    )
     return [reviews_path], "demo"
 
 
@@ -72,19 +63,19 @@ def _choose_output_directory(name: str, resume: bool) -> Path:
     )
 
 
-def run_command(arguments: argparse.Namespace) -> JsonObject:
+def get_train_keywords(arguments: argparse.Namespace) -> options.Keywords:
+    """Return the arguments of `kw2v.train` for a command line."""
     keywords = {
         **options.get_setting_overrides(arguments, Settings),
         **options.get_read_keywords(arguments),
         **options.get_provided_options(
-            arguments, "overwrite resume checkpoint_seconds pretrained stop_words continue_from worker_timeout preset"
+            arguments, "overwrite resume checkpoint_seconds pretrained stop_words continue_from preset"
         ),
     }
     paths, name = _resolve_corpus(arguments)
     output_directory = arguments.output or _choose_output_directory(name, arguments.resume)
-    with contextlib.ExitStack() as stack:
-        if arguments.owns_process:
-            stack.enter_context(use_report_process())
-            # None in `sys.modules` blocks these optional imports of Keras, which take a second and are unused here.
-            sys.modules.update(dict.fromkeys(_UNUSED_KERAS_IMPORTS))  # type: ignore[arg-type]
-        return train(paths, output_directory, verbose=True, **keywords).summary
+    return {"corpus": paths, "output": output_directory, "verbose": True, **keywords}
+
+
+def run_command(arguments: argparse.Namespace) -> JsonObject:
+    return train(**get_train_keywords(arguments)).summary

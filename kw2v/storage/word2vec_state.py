@@ -11,6 +11,7 @@ from kw2v.corpus.builder import CorpusStatistics
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 from kw2v.storage.schema import JsonObject
+from kw2v.text.counter import TokenCounts
 from kw2v.text.special_tokens import FIRST_WORD_ID
 from kw2v.text.subwords import build_subword_indices
 from kw2v.text.vocabulary import Vocabulary
@@ -22,6 +23,7 @@ from kw2v.vectors.word_vectors import WordVectors, freeze_array
 class TrainingStatistics(CorpusStatistics):
     train_seconds: float  # The duration of `model.fit`.
     resumed_at: float  # The fraction of training that was complete when it resumed from a checkpoint.
+    base_model: NotRequired[str]  # The `name` of the model that was trained further.
     workers: NotRequired[int]
     merged_bytes: NotRequired[int]
     pretrained: NotRequired[JsonObject]  # The value of `PretrainedAlignment.metadata`.
@@ -40,6 +42,11 @@ class Word2VecState:
     document_counts: IntArray | None = None  # The number of documents that contain each id, capped at 2.
     read_options: JsonObject = field(default_factory=dict)  # The columns that the model was trained on.
     weighted: bool = False  # The `weighted` parameter of `Word2Vec`.
+    name: str = "a model in memory"  # Or the name of the directory that it was loaded from.
+    rare_counts: TokenCounts | None = None  # The words below `min_count`. They may be private, so are never stored.
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"rare_counts": None}
 
     @functools.cached_property
     def composed_context(self) -> Float32Array:

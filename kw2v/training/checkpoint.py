@@ -5,12 +5,13 @@ import io
 import json
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kw2v.arrays import Array, Float32Array
 from kw2v.errors import Kw2vError
@@ -43,7 +44,7 @@ def find_changed_setting(settings: Mapping[str, object], other_settings: Mapping
 class CheckpointMetadata:
     training_state: TrainingState
     settings: JsonObject  # `get_resume_settings`, and the optimizer's configuration.
-    fingerprint: int  # CRC-32 of the token ids, the vocabulary and a signature of the priors.
+    fingerprint: int  # `CoupleDataset.fingerprint`.
     replaced_model_digest: str | None = None  # SHA-256 of the kw2v.json that the run was allowed to overwrite.
     format_version: int = FORMAT_VERSION
 
@@ -51,7 +52,7 @@ class CheckpointMetadata:
 class Snapshot(NamedTuple):
     metadata: CheckpointMetadata
     matrices: list[Float32Array]
-    optimizer_values: list[Array]  # Empty for the default SGD, which has no state.
+    optimizer_values: list[Array]
 
     def write(self, file: Path | IO[bytes]) -> None:
         metadata = np.frombuffer(json.dumps(serialize(self.metadata)).encode(), np.uint8)
@@ -70,12 +71,10 @@ class Checkpoint:
         self, output_directory: Path, interval_seconds: float = DEFAULT_INTERVAL_SECONDS, resume: bool = False
     ) -> None:
         self.path = get_checkpoint_path(output_directory)
-        self.is_current = False  # True if the last `save` succeeded.
         self._interval_seconds = interval_seconds
         self._resume = resume
         metadata_path = output_directory / METADATA_FILE
         self._model_digest = hashlib.sha256(metadata_path.read_bytes()).hexdigest() if metadata_path.is_file() else None
-        self.reset_timer()
 
     def _read_metadata(self) -> CheckpointMetadata | None:
         if not (self._resume and self.path.exists()):
@@ -88,27 +87,33 @@ class Checkpoint:
         metadata = self._read_metadata() if self._model_digest else None
         return metadata is not None and metadata.replaced_model_digest == self._model_digest
 
-    def reset_timer(self) -> None:
+    def start(self, metadata: CheckpointMetadata, optimizer_variables: Sequence[ArrayLike]) -> None:
+        """Start the first interval. Each `save` writes the values that these objects have by then."""
+        metadata.replaced_model_digest = self._model_digest
+        self._metadata = metadata
+        self._optimizer_variables = optimizer_variables
         self._due_time = time.monotonic() + self._interval_seconds
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_time
 
-    def save(self, snapshot: Snapshot) -> None:
-        """Write `snapshot`. A failure is only a warning, since the run can still succeed."""
+    def save(self, matrices: list[Float32Array]) -> bool:
+        """Write a snapshot, and return True on success. A failure is only a warning: the run can still succeed."""
         start_time = time.monotonic()
-        snapshot.metadata.replaced_model_digest = self._model_digest
-        self.is_current = False
+        is_saved = True
         try:
             with write_atomically(self.path) as temporary_path:
-                snapshot.write(temporary_path)
-            self.is_current = True
+                Snapshot(self._metadata, matrices, list(map(np.asarray, self._optimizer_variables))).write(
+                    temporary_path
+                )
         except Kw2vError as error:
+            is_saved = False
             warnings.warn(f"No checkpoint was saved. {error}", stacklevel=2)
-        self.reset_timer()
+        end_time = time.monotonic()
+        self._due_time = end_time + self._interval_seconds
         if self._interval_seconds >= DEFAULT_INTERVAL_SECONDS:
-            now = time.monotonic()
-            self._due_time = max(self._due_time, now + (now - start_time) / _MAX_SAVE_TIME_FRACTION)
+            self._due_time = max(self._due_time, end_time + (end_time - start_time) / _MAX_SAVE_TIME_FRACTION)
+        return is_saved
 
     def read(self, settings: JsonObject, fingerprint: int) -> bytes:
         """Return the file's content, or b"" if there is nothing to resume. Raises if the settings or corpus differ."""

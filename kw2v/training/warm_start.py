@@ -1,5 +1,6 @@
 """The state and settings that a run inherits from the model in `continue_from`."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def load_base_model(model: Word2VecState | PathLike) -> Word2VecState:
     path = Path(model).expanduser()
     if path.is_file() or is_saved_model(path):
         raise Kw2vError(f"`continue_from` expects a model directory, but {path} holds only vectors. Use `pretrained`.")
-    return read_word2vec_state(path)
+    return dataclasses.replace(read_word2vec_state(path), name=path.resolve().name)
 
 
 def get_inherited_settings(base_model: Word2VecState) -> dict[str, object]:

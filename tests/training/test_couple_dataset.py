@@ -10,7 +10,7 @@ import tensorflow as tf
 from samples import compute_topic_purity, make_topic_texts
 
 import kw2v
-from kw2v.training import couple_dataset
+from kw2v.training import tf_data
 
 
 def read_epoch(dataset):
@@ -22,7 +22,7 @@ def read_epoch(dataset):
 
 @pytest.mark.parametrize("max_couples_per_chunk", [2**21, 500])
 def test_the_textbook_preset_gives_the_couples_of_the_method_in_order(max_couples_per_chunk, monkeypatch):
-    monkeypatch.setattr(couple_dataset, "_MAX_COUPLES_PER_CHUNK", max_couples_per_chunk)
+    monkeypatch.setattr(tf_data, "_MAX_COUPLES_PER_CHUNK", max_couples_per_chunk)
     texts = make_topic_texts(30)
     couples = kw2v.make_couple_dataset([*texts, "too short"], preset="textbook", batch_size=100)
     assert [" ".join(couples.vocabulary[token_id] for token_id in ids[1:-1]) for ids in couples.sequences] == texts
@@ -76,7 +76,7 @@ def test_the_vocabulary_maps_tokens_and_ids_and_can_be_reused(model_directory):
         kw2v.make_couple_dataset(["hail sleet"], vocabulary=vocabulary)
 
 
-@pytest.mark.parametrize("keywords", [{"dim": 8}, {"windw": 2}, {"batch_size": 0}, {"negatives": 0}], ids=str)
+@pytest.mark.parametrize("keywords", [{"dim": 0}, {"windw": 2}, {"batch_size": 0}, {"negatives": 0}], ids=str)
 def test_invalid_keywords_are_refused(keywords):
     with pytest.raises(kw2v.Kw2vError, match=next(iter(keywords))):
         kw2v.make_couple_dataset(["rain and wind"], **keywords)

@@ -3,34 +3,44 @@
 import os
 import signal
 import time
-from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pytest
-from samples import build_test_corpus, make_topic_texts, start_python
+from samples import make_topic_texts, start_python
 
 import kw2v
 from kw2v.errors import Kw2vError
-from kw2v.training.checkpoint import Checkpoint
-from kw2v.training.interrupts import TrainingInterrupt
-from kw2v.training.trainer import Trainer
 
 SETTINGS = {"dim": 8, "epochs": 3, "negatives": 5, "threads": 1}
 STEP_COUNT = 66  # The minimum of 64, rounded up to whole epochs.
 TEXTS = [*make_topic_texts(300), *["banks banker banked"] * 5]
 
 
-def interrupt_training(corpus, output_directory, completed_fraction, optimizer=None):
-    def send_signal(state, loss):
-        if state.step == round(completed_fraction * state.step_count):
+@pytest.fixture
+def skip_saving(monkeypatch):
+    """Skip the exports and plots, which take most of a small run's time."""
+    monkeypatch.setattr("kw2v.api.save.write_model_directory", lambda *_: None)
+
+
+class SendSignal(keras.callbacks.Callback):
+    def __init__(self, step):
+        super().__init__()
+        self.remaining_step_count = step
+
+    def on_train_batch_begin(self, batch, logs=None):
+        self.remaining_step_count -= 1
+        if self.remaining_step_count == 0:
             signal.raise_signal(signal.SIGINT)
 
-    with pytest.raises(TrainingInterrupt):
-        Trainer(corpus, optimizer=optimizer, checkpoint=Checkpoint(output_directory)).train(on_step=send_signal)
+
+def interrupt_training(texts, output_directory, step_number, **keywords):
+    with pytest.raises(KeyboardInterrupt, match="resume=True"):
+        kw2v.train(texts, output_directory, callbacks=[SendSignal(step_number)], **SETTINGS | keywords)
 
 
-def resume_training(corpus, output_directory, optimizer=None):
-    return Trainer(corpus, optimizer=optimizer, checkpoint=Checkpoint(output_directory, resume=True)).train()
+def resume_training(texts, output_directory, **keywords):
+    return kw2v.train(texts, output_directory, resume=True, **SETTINGS | keywords).state
 
 
 def assert_models_equal(actual, expected):
@@ -40,59 +50,48 @@ def assert_models_equal(actual, expected):
 
 
 @pytest.mark.parametrize(
-    ("variant", "optimizer", "completed_fraction"),
+    ("variant", "step"),
     [
-        ({}, None, 0.5),
-        ({}, None, 21 / STEP_COUNT),
-        ({"cbow": True}, None, 0.1),
-        ({"subwords": True}, None, 0.8),
-        ({"phrases": True}, None, 0.5),
-        ({"step": "graph"}, None, 0.5),
-        ({}, "adam", 0.5),
+        ({}, 34),
+        ({}, 22),
+        ({"cbow": True}, 7),
+        ({"subwords": True}, 53),
+        ({"phrases": True}, 34),
+        ({"step": "graph"}, 34),
+        ({"optimizer": "adam"}, 34),
     ],
     ids=str,
 )
-def test_a_resumed_run_is_bit_identical_to_an_uninterrupted_one(variant, optimizer, completed_fraction, tmp_path):
-    corpus = build_test_corpus(TEXTS, **SETTINGS, **variant)
-    interrupt_training(corpus, tmp_path / "run", completed_fraction, optimizer)
-    resumed = resume_training(corpus, tmp_path / "run", optimizer)
-    assert resumed.statistics["resumed_at"] == (round(completed_fraction * STEP_COUNT) + 1) / STEP_COUNT
-    assert_models_equal(resumed, Trainer(corpus, optimizer=optimizer).train())
-
-
-@pytest.mark.parametrize("direct_step_count", [7, 1000])
-def test_steps_during_the_tensorflow_import_equal_those_of_fit(direct_step_count):
-    corpus = build_test_corpus(TEXTS, **SETTINGS)
-    trainer = Trainer(corpus)
-    import_thread = SimpleNamespace(is_alive=lambda: trainer.state.step < direct_step_count)
-    assert_models_equal(trainer.train(import_thread=import_thread), Trainer(corpus).train())
+def test_a_resumed_run_is_bit_identical_to_an_uninterrupted_one(variant, step, tmp_path, skip_saving):
+    interrupt_training(TEXTS, tmp_path / "run", step, **variant)
+    resumed = resume_training(TEXTS, tmp_path / "run", **variant)
+    assert resumed.statistics["resumed_at"] == step / STEP_COUNT
+    assert_models_equal(resumed, kw2v.train(TEXTS, **SETTINGS, **variant).state)
 
 
 def test_resume_rejects_mismatched_corpus_settings_or_optimizer(tmp_path):
-    corpus = build_test_corpus(TEXTS, **SETTINGS, decay=False, balance=False, step="graph")
-    trainer = Trainer(corpus, checkpoint=Checkpoint(tmp_path / "graph"))
-    trainer.save_checkpoint(trainer.backend.get_matrices())
+    graph_settings = {"decay": False, "balance": False, "step": "graph"}
+    interrupt_training(TEXTS, tmp_path / "graph", 1, **graph_settings)
     with pytest.raises(Kw2vError, match="`optimizer=None`, not Adam"):
-        resume_training(corpus, tmp_path / "graph", "adam")
+        resume_training(TEXTS, tmp_path / "graph", optimizer="adam", **graph_settings)
 
-    interrupt_training(build_test_corpus(TEXTS, **SETTINGS), tmp_path / "run", 0.5)
-    for corpus, message in (
-        (build_test_corpus(TEXTS[::-1], **SETTINGS), "corpus has changed"),
-        (build_test_corpus(TEXTS[1:], **SETTINGS), "corpus has changed"),
-        (build_test_corpus(TEXTS, **SETTINGS, window=2), "`window=8`, not 2"),
+    interrupt_training(TEXTS, tmp_path / "run", 34, window=4)
+    for texts, window, message in (
+        (TEXTS[::-1], 4, "corpus has changed"),
+        (TEXTS[1:], 4, "corpus has changed"),
+        (TEXTS, 2, "`window=4`, not 2"),
     ):
         with pytest.raises(Kw2vError, match=message):
-            resume_training(corpus, tmp_path / "run")
+            resume_training(texts, tmp_path / "run", window=window)
 
 
 def test_a_corrupt_checkpoint_is_reported(tmp_path):
-    corpus = build_test_corpus(TEXTS, **SETTINGS)
-    interrupt_training(corpus, tmp_path / "run", 0.5)
+    interrupt_training(TEXTS, tmp_path / "run", 34)
     path = tmp_path / "run.checkpoint.npz"
     content = path.read_bytes()
     path.write_bytes(content[:400] + bytes(64) + content[464:])
     with pytest.raises(Kw2vError, match=r"run\.checkpoint\.npz"):
-        resume_training(corpus, tmp_path / "run")
+        resume_training(TEXTS, tmp_path / "run")
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL] if os.name == "posix" else [])
@@ -135,11 +134,11 @@ def test_a_failed_save_keeps_a_checkpoint_that_resumes_without_training(tmp_path
     np.testing.assert_array_equal(kw2v.load(tmp_path / "model").matrix, kw2v.train(TEXTS, **SETTINGS).vectors.matrix)
 
 
-def test_a_repeatable_multithreaded_run_resumes_bit_identically(tmp_path):
+def test_a_repeatable_multithreaded_run_resumes_bit_identically(tmp_path, skip_saving):
     texts = make_topic_texts(8000)
-    settings = {**SETTINGS, "repeatable": True, "sample": 0}
-    corpus = build_test_corpus(texts, **settings | {"threads": 3})
-    interrupt_training(corpus, tmp_path / "run", 0.4)
-    assert_models_equal(resume_training(corpus, tmp_path / "run"), Trainer(corpus).train())
+    settings = {"repeatable": True, "sample": 0, "threads": 3}
+    interrupt_training(texts, tmp_path / "run", 27, **settings)
     with pytest.raises(Kw2vError, match="`threads=3`, not 2"):
-        resume_training(build_test_corpus(texts, **settings | {"threads": 2}), tmp_path / "run")
+        resume_training(texts, tmp_path / "run", **settings | {"threads": 2})
+    resumed = resume_training(texts, tmp_path / "run", **settings)
+    assert_models_equal(resumed, kw2v.train(texts, **SETTINGS | settings).state)

@@ -1,4 +1,4 @@
-"""Writing a model directory: the low-memory path, and the report process."""
+"""Writing a model directory: the low-memory path, and a failed plot."""
 
 import keras
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 from samples import make_topic_texts
 
 import kw2v
-from kw2v.api import report_files, save
+from kw2v.api import save
 
 SETTINGS = {"dim": 8, "epochs": 2, "negatives": 5, "threads": 1}
 TEXTS = make_topic_texts(100)
@@ -27,26 +27,9 @@ def test_a_large_model_is_saved_like_a_small_one(expected_directory, tmp_path, m
     np.testing.assert_array_equal(kw2v.load(result.output).matrix, kw2v.load(expected_directory).matrix)
 
 
-def test_the_report_process_writes_the_same_plots(expected_directory, tmp_path, monkeypatch):
-    monkeypatch.setattr(report_files, "_write_files", None)
-    with report_files.use_report_process():
-        directory = kw2v.train(TEXTS, tmp_path / "model", **SETTINGS).output
-    for name in ("loss.png", "pca.png"):
-        assert (directory / name).read_bytes() == (expected_directory / name).read_bytes()
-    assert b"inflation" in (directory / "report.html").read_bytes()
-
-
 def test_a_failed_plot_is_reported_and_the_model_is_kept(expected_directory, tmp_path, monkeypatch):
     monkeypatch.setattr("kw2v.report.plots.plot_losses", lambda *_: 1 / 0)
     with pytest.raises(kw2v.Kw2vError, match=r"loss\.png.*division by zero"):
         kw2v.train(TEXTS, tmp_path / "model", **SETTINGS)
     np.testing.assert_array_equal(kw2v.load(tmp_path / "model").matrix, kw2v.load(expected_directory).matrix)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-def test_a_killed_report_process_is_reported_and_the_model_is_kept(expected_directory, tmp_path):
-    with report_files.use_report_process():
-        report_files._report_process.get().kill()
-        with pytest.raises(kw2v.Kw2vError, match="report process exited"):
-            kw2v.train(TEXTS, tmp_path / "model", **SETTINGS)
-    np.testing.assert_array_equal(kw2v.load(tmp_path / "model").matrix, kw2v.load(expected_directory).matrix)

@@ -17,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 
 import kw2v
 from kw2v.settings import FIELDS
-from kw2v.training.job import train_vectors
 
 FAST_SETTINGS = {"dim": 12, "epochs": 3, "negatives": 5, "threads": 1}
 
@@ -29,12 +28,12 @@ def test_words_of_one_topic_become_neighbours(fitted_model):
 
 @pytest.mark.parametrize("variant", [{}, {"cbow": True}, {"subwords": True}], ids=str)
 def test_defaults_learn_on_all_cores(variant):
-    assert compute_topic_purity(train_vectors(make_topic_texts(3000), negatives=5, threads=-1, **variant)) > 0.9
+    assert compute_topic_purity(kw2v.train(make_topic_texts(3000), negatives=5, threads=-1, **variant).vectors) > 0.9
 
 
 def test_one_seed_on_one_thread_gives_identical_vectors():
     first, repeated, other_seed = (
-        train_vectors(make_topic_texts(200), **FAST_SETTINGS, seed=seed).matrix for seed in (5, 5, 6)
+        kw2v.train(make_topic_texts(200), **FAST_SETTINGS, seed=seed).vectors.matrix for seed in (5, 5, 6)
     )
     np.testing.assert_array_equal(first, repeated)
     assert not np.allclose(first, other_seed)
@@ -70,10 +69,8 @@ def test_every_setting_is_a_declared_parameter_and_others_are_refused():
     assert (
         "callbacks" in inspect.signature(kw2v.train).parameters & inspect.signature(kw2v.Word2Vec.fit).parameters.keys()
     )
-    with pytest.raises(TypeError, match="`vector_size`.*`dim`"):
-        kw2v.Word2Vec(vector_size=8)
-    with pytest.raises(TypeError, match=r"fit\(texts\)"):
-        kw2v.Word2Vec([["a", "b"]])
+    with pytest.raises(TypeError, match="`negative`.*`negatives`"):
+        kw2v.Word2Vec(negative=8)
     with pytest.raises(TypeError, match="`colum`.*`column`"):
         kw2v.Word2Vec().fit(["a b"], colum="text")
 
@@ -123,22 +120,6 @@ def test_a_scheduler_sets_the_learning_rate_of_the_fused_step(tmp_path):
     )
     np.testing.assert_array_equal(first, second)
     assert not np.array_equal(second, third)
-
-
-def test_backup_and_restore_resumes_bit_identically(tmp_path):
-    def fail_in_last_epoch(epoch, logs):
-        if epoch == 2:
-            raise InterruptedError
-
-    def fit(*callbacks):
-        return kw2v.Word2Vec(**FAST_SETTINGS).fit(make_topic_texts(200), callbacks=callbacks)
-
-    with pytest.raises(InterruptedError):
-        fit(keras.callbacks.BackupAndRestore(tmp_path), keras.callbacks.LambdaCallback(fail_in_last_epoch))
-    resumed = fit(keras.callbacks.BackupAndRestore(tmp_path))
-    expected = fit()
-    assert resumed.losses_ == expected.losses_
-    np.testing.assert_array_equal(resumed.vectors_.matrix, expected.vectors_.matrix)
 
 
 def test_model_keras_loads_without_kw2v_and_trains_further(model_directory):
