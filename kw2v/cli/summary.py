@@ -54,9 +54,8 @@ def _format_sample_queries(summary: JsonObject) -> Iterator[str]:
         yield from ("", "Analogies")
         yield from (strip_control_characters("  {} : {} :: {} : {}".format(*words)) for words in summary["analogies"])
     yield ""
-    if summary["is_small"]:
-        source = "english" if summary["is_english"] else "with vectors of the corpus's language, such as fastText's"
-        yield f"This corpus is too small to learn general meanings. For better vectors, add --pretrained {source}."
+    if summary["advice"]:
+        yield summary["advice"]
 
 
 def format_summary(summary: JsonObject) -> Iterator[str]:

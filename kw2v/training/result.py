@@ -136,7 +136,7 @@ class TrainingResult:
             "device": get_device_name(device) if state.settings.step == "fused" else device.upper(),
             "neighbours": {word: neighbours for word, *neighbours in sample_queries.select_word_groups(vectors, 4, 6)},
             "analogies": sample_queries.select_supported_analogies(vectors, 4),
-            "is_small": sample_queries.is_small_corpus(state.statistics, int(state.counts[FIRST_WORD_ID:].sum())),
+            "advice": sample_queries.get_corpus_advice(vectors, state.statistics, state.read_options),
             "is_english": sample_queries.is_english(vectors),
             "output": self.output and str(self.output),
         }
