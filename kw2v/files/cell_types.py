@@ -51,16 +51,16 @@ def is_numeric(cell: str) -> bool:
     return len(cell) < 40 and _NUMERIC.fullmatch(cell) is not None
 
 
-def is_short_name(cell: str) -> bool:
-    """Return True if `cell` could be a column name or an item: at most five words, and not a number."""
-    return len(cell) < 60 and len(_WORD.findall(cell)) <= 5 and not is_numeric(cell)
+def count_words(text: str) -> int:
+    """Count the strings between spaces in `text`. Two Han or kana characters count as one."""
+    return len(_WORD.findall(text))
 
 
 def is_free_text(cells: Iterable[str]) -> bool:
     """Return True if the non-blank `cells` average at least three words and are mostly letters."""
     prefixes = [cell[:200] for cell in cells if cell.strip()]
     text = " ".join(prefixes)
-    has_words = bool(prefixes) and len(_WORD.findall(text)) >= _MIN_MEAN_WORDS_PER_CELL * len(prefixes)
+    has_words = bool(prefixes) and count_words(text) >= _MIN_MEAN_WORDS_PER_CELL * len(prefixes)
     return has_words and sum(map(str.isalpha, text)) > 2 * sum(map(str.isdigit, text))
 
 

@@ -75,14 +75,16 @@ def select_text_columns(
     the same row. `parameter` is the name of the option that an error message recommends.
     """
     trained_columns = read_options.trained_columns
-    has_trained_columns = all(table.find_column_index(name) is not None for name in trained_columns)
+    # A trained column matches by name only, since the "2" of a headerless table may be any column of a later one.
+    table_names = set(map(normalize_column_name, table.column_names))
+    has_trained_columns = table_names.issuperset(map(normalize_column_name, trained_columns))
     if names := read_options.columns or (has_trained_columns and trained_columns):
         return list(dict.fromkeys(map(table.get_column_index, names)))
     if len(table.column_names) == 1 and not excluded:
         return [0]
     indices = [
         index
-        for index in range(len(table.column_names))
+        for index in table.visible_indices
         if index not in excluded and not pa.types.is_struct(table.get_column_type(index)) and table.get_sample(index)
     ]
     free_text_indices = [index for index in indices if is_free_text(table.get_sample(index))]

@@ -1,126 +1,109 @@
-"""Header detection: which of a table's first rows are titles, column names, further header rows and data."""
+"""Which of a table's first rows are titles, and whether the next one is a header."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
+from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import (
     MISSING_VALUES,
     RECOGNIZED_COLUMN_NAMES,
+    count_words,
     is_free_text,
     is_mostly_numeric,
     is_numeric,
-    is_short_name,
+    is_text_name,
     normalize_column_name,
 )
+from kw2v.files.read_options import ReadOptions
 
 type TextRows = Sequence[Sequence[str]]
 
-_MAX_HEADER_INDEX = 25
-_MAX_SUBHEADER_ROWS = 2
-_MAX_NAME_LENGTH = 500
-
-
-def _get_non_empty_cells(row: Sequence[str]) -> list[str]:
-    return [cell for cell in row if cell.strip()]
-
-
-def _get_column(rows: TextRows, index: int) -> list[str]:
-    return [row[index] for row in rows if index < len(row)]
+_MAX_TITLE_ROWS = 25
+_MAX_NAME_WORDS = 3
+_RECOGNIZED_NAME_SCORE = 3
+_MAX_RARE_FRACTION = 0.05  # A cell is unlike its column if at most this fraction of the column resembles it.
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def get_modal_width(rows: TextRows) -> int:
     """Return the most frequent row length. On a tie, prefer the later row's, since title rows precede the table."""
-    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    return max(Counter(map(len, reversed(rows))).items(), key=lambda item: item[1], default=(0, 0))[0]
 
 
-def _count_recognized_names(rows: TextRows, row_index: int, requested_names: set[str]) -> int:
-    """Count the recognized or requested column names in `rows[row_index]`. Return 0 if it cannot be a header."""
-    row = rows[row_index]
-    if any(map(is_numeric, row)):
-        return 0
-    names = [
-        name
-        for index, cell in enumerate(row)
-        if len(cell) <= _MAX_NAME_LENGTH
-        and ((name := normalize_column_name(cell)) in RECOGNIZED_COLUMN_NAMES or name in requested_names)
-        and cell not in _get_column([row_below for row_below in rows[row_index + 1 :] if row_below != row], index)
-    ]
-    # Accept long cells, such as survey questions, only if the row has two recognized names or a requested one.
-    is_conclusive = len(names) > 1 or not requested_names.isdisjoint(names)
-    return len(names) if is_conclusive or (names and all(map(is_short_name, row))) else 0
-
-
-def _differs_in_type(row: Sequence[str], rows_below: TextRows) -> bool:
-    """Return True if the cells of `row` are distinct names, and one is above a numeric or free-text column."""
-    names = _get_non_empty_cells(row)
-    if len(row) == 1 or not rows_below or any(map(is_numeric, names)) or len(set(names)) < len(names):
-        return False
-    columns = [(cell, _get_column(rows_below, index)) for index, cell in enumerate(row) if cell.strip()]
-    if any(cell in column for cell, column in columns):
-        return False
-    if not all(map(is_short_name, names)):
-        # Long cells may be survey questions. Require two header indicators, because one short name above a numeric
-        # column could be a data row's missing value.
-        numeric_count = sum(is_short_name(cell) and is_mostly_numeric(column) for cell, column in columns)
-        return numeric_count + any(name.strip().endswith(("?", ":")) for name in names) > 1
-    return any(
-        is_mostly_numeric(column)
-        or (is_free_text(column) and len(cell.split()) <= min(len(row), 2) and not is_free_text([cell]))
-        for cell, column in columns
+def _score_cell(cell: str, column: Sequence[str]) -> int:
+    """Return a positive score if `cell` is unlike the `column` below it, a negative one if it is alike, else 0."""
+    if normalize_column_name(cell) in RECOGNIZED_COLUMN_NAMES or (cell.isidentifier() and is_text_name(cell)):
+        return 1 if cell in column else _RECOGNIZED_NAME_SCORE
+    if cell in column or cell.lower() in MISSING_VALUES:
+        is_category = column.count(cell) > max(2, _MAX_RARE_FRACTION * len(column))
+        return -bool(cell) - is_category
+    if is_mostly_numeric(column):
+        is_year_name = _YEAR.fullmatch(cell) and not any(map(_YEAR.fullmatch, column))
+        return 0 if is_year_name else -1 if is_numeric(cell) else 1
+    word_count = count_words(cell)
+    if word_count > _MAX_NAME_WORDS and (is_free_text(column) or not column):
+        return 0 if cell.endswith(("?", ":")) else -1  # A survey's header has its questions.
+    # In free text, short cells resemble a name. In other columns, values that occur once do.
+    similar_count = (
+        sum(count_words(value) <= word_count for value in column)
+        if is_free_text(column)
+        else list(Counter(column).values()).count(1)
     )
+    return int(similar_count < _MAX_RARE_FRACTION * len(column))
+
+
+def _score_row(rows: TextRows) -> list[int]:
+    """Return `_score_cell` for each cell of the first of `rows`."""
+    first_row, *rows_below = ([cell.strip()[:200] for cell in row] for row in rows)
+    rows_below = [row for row in rows_below if row != first_row]
+    return [
+        _score_cell(cell, [row[index] for row in rows_below if any(row[index : index + 1])])
+        for index, cell in enumerate(first_row)
+    ]
+
+
+def _is_header(rows: TextRows, requested_names: Sequence[str]) -> bool | None:
+    """Return True if the first of `rows` is a header, False if it is data, and None if both are plausible."""
+    cells = [cell for cell in rows[0] if cell.strip()]
+    requested = {normalize_column_name(name) for name in requested_names if not name.isdigit()} - {""}
+    has_pandas_default_names = len(rows[0]) > 1 and cells == list(map(str, range(len(cells))))
+    if has_pandas_default_names or not requested.isdisjoint(map(normalize_column_name, cells)):
+        return True
+    scores = _score_row(rows)
+    # One short cell may be a short text, so a single column needs a recognized name.
+    if sum(scores) >= (1 if len(scores) > 1 else _RECOGNIZED_NAME_SCORE):
+        has_second_header = len(rows) > 1 and sum(_score_row(rows[1:])) > max(sum(scores), _RECOGNIZED_NAME_SCORE + 1)
+        return None if has_second_header else True
+    # Data has a sentence, or a few words beside a frequent category, or only cells that are like their columns.
+    has_text = max(map(count_words, cells)) > (1 if min(scores) < -1 else _MAX_NAME_WORDS)
+    is_data = sum(scores) < 0 and max(scores) < _RECOGNIZED_NAME_SCORE
+    return False if is_data and (has_text or sum(score < 0 for score in scores) == len(cells)) else None
 
 
 def _count_title_rows(rows: TextRows) -> int:
-    """Count the leading rows that are comments, start with `Key:`, or have at most half the modal number of cells."""
-    width = get_modal_width(list(map(_get_non_empty_cells, rows)))
-    for index, row in enumerate(rows[:_MAX_HEADER_INDEX]):
-        cells = _get_non_empty_cells(row)
-        if 2 * len(cells) > width and not cells[0].strip().endswith(":") and not cells[0].startswith("#"):
+    """Count the leading rows that fill at most half of the table's width, or are a comment or a `Key:` and a value."""
+    width = min(get_modal_width(rows), max(1 + sum(map(bool, row[1:])) for row in rows))
+    for index, (first_cell, *cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
+        # The first cell always counts, because pandas leaves it empty above its index.
+        cell_count = 1 + len(set(filter(None, cells)))
+        is_metadata = (cell_count < width and first_cell.endswith(":")) or (not cells and first_cell.startswith("# "))
+        if 2 * cell_count > width and not is_metadata:
             return index
     return 0
 
 
-def find_named_header(rows: TextRows, column_names: Sequence[str]) -> int | None:
-    """Return the index of the row with the most recognized names or `column_names`, or None if no row has any."""
-    requested_names = {normalize_column_name(name) for name in column_names if not name.isdigit()}
-    counts = [
-        _count_recognized_names(rows, index, requested_names) for index in range(min(len(rows), _MAX_HEADER_INDEX))
-    ]
-    index = counts.index(max(counts))
-    # A row with one recognized name may be a short text, so it is a header only if all rows above it are titles.
-    return index if counts[index] > 1 or (counts[index] and index <= _count_title_rows(rows)) else None
-
-
-def find_header(rows: TextRows, column_names: Sequence[str]) -> tuple[int, bool]:
-    """Return the index of the table's first row, and whether that row is a header."""
-    if (index := find_named_header(rows, column_names)) is not None:
-        return index, True
-    index = _count_title_rows(rows)
-    names = _get_non_empty_cells(rows[index])
-    has_pandas_default_names = len(rows[index]) > 1 and bool(names) and names == list(map(str, range(len(names))))
-    if has_pandas_default_names or _differs_in_type(rows[index], rows[index + 1 :]):
-        return index, True
-    # Without a header, only a row with too few cells is certain to be a title.
-    width = get_modal_width(rows)
-    return next((row_index for row_index, row in enumerate(rows[:index]) if len(row) >= width), index), False
-
-
-def _is_subheader(row: Sequence[str], data_rows: TextRows) -> bool:
-    """Return True if no cell of `row` could be data, and at least two contradict their column's type."""
-    conflicting_cells = []
-    for index, cell in enumerate(row):
-        column = _get_column(data_rows, index)
-        if is_numeric(cell) or (cell.strip() and cell in column):
-            return False
-        is_categorical = bool(cell.strip()) and 3 * len(set(column)) <= len(column)
-        if column and all(column) and (is_categorical or all(map(is_numeric, column))):
-            conflicting_cells.append(cell.strip().lower())
-    has_numeric_column = any(all(map(is_numeric, column)) for column in zip(*data_rows, strict=False))
-    return has_numeric_column and len(conflicting_cells) > 1 and not set(conflicting_cells) <= set(MISSING_VALUES)
-
-
-def count_subheader_rows(rows: TextRows) -> int:
-    """Count the leading `rows` that continue the header, as in the exports of survey tools and yfinance."""
-    data_rows = rows[_MAX_SUBHEADER_ROWS:]
-    is_subheader = [_is_subheader(row, data_rows) for row in rows[:_MAX_SUBHEADER_ROWS]]
-    return [*is_subheader, False].index(False)
+def find_header(rows: TextRows, read_options: ReadOptions, table_name: str) -> tuple[int, bool]:
+    """Return the index of the table's first row in the non-blank `rows`, and whether that row is a header."""
+    start = _count_title_rows(rows)
+    has_header = read_options.header is not False and _is_header(rows[start:], read_options.column_names)
+    if start and has_header is False:
+        # A sparse row above data is data or a header itself, unless it has too few separators to be a row.
+        start = next((index for index in range(start) if len(rows[index]) >= get_modal_width(rows)), start)
+        has_header = read_options.header is not False and _is_header(rows[start:], read_options.column_names)
+    if has_header is None and read_options.header is None:
+        raise Kw2vError(
+            f"{table_name}: the first row, {format_value(', '.join(rows[start]), 60)}, could be column names or data. "
+            "Add `header=True` or `header=False`, or delete it if it is a title."
+        )
+    return start, bool(has_header or read_options.header)

@@ -1,18 +1,22 @@
 """Opens input paths as streams, handling directories, archives, compression, encodings and standard input."""
 
+import codecs
 import contextlib
 import functools
 import io
 import lzma
 import os
+import re
+import shutil
 import sys
 import tarfile
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Buffer, Callable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
 from xopen import xopen
 
@@ -21,28 +25,16 @@ from kw2v.files.atomic_write import METADATA_FILE
 from kw2v.files.paths import ARCHIVE_SUFFIXES, INPUT_SUFFIXES, STANDARD_INPUT, PathLike, strip_compression_suffix
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
 
-type StreamOpener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
+type StreamOpener = Callable[[], IO[bytes]]
 
 _DETECTION_BYTE_COUNT = 2**24
+# A word of another script, such as one Russian name in an English table, that was decoded as Western European.
+_MISDECODED_WORD = re.compile(r"\b[À-ÿ]{3,}\b")
 # Prefixes of hidden files, and of the metadata files that macOS, Office and Spark write beside data.
 _HIDDEN_PREFIXES = (".", "__MACOSX", "~$", "_SUCCESS", "_metadata", "_common_metadata")
 _STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 # The error types of the decompressors that xopen imports if they are installed.
 _OPTIONAL_STREAM_ERRORS = {"isal.isal_zlib": "error", "zlib_ng.zlib_ng": "error", "compression.zstd": "ZstdError"}
-
-
-class _PrefixedStream(io.RawIOBase):
-    """A stream of `prefix` followed by `stream`. It restores bytes already read from a pipe, which cannot seek."""
-
-    def __init__(self, prefix: bytes, stream: IO[bytes]) -> None:
-        self._prefix = io.BytesIO(prefix)
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Buffer) -> int:
-        return self._prefix.readinto(buffer) or self._stream.readinto(buffer)  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager
@@ -59,10 +51,30 @@ def _wrap_read_errors(name: object) -> Iterator[None]:
         raise Kw2vError(f"Cannot read {name}: {reason}. Check that the file is complete and readable.") from None
 
 
-def _is_corrupt_utf8(content: bytes) -> bool:
-    """Return True if `content` is UTF-8 with a few invalid bytes, which a single-byte encoding would misdecode."""
-    text = content.decode("utf-8", "replace")
-    return 0 < 10 * text.count("\ufffd") < len(text) - len(text.encode("ascii", "ignore"))
+def _copy_stream(stream: IO[bytes] | None) -> IO[bytes]:
+    """Return a seekable copy of a pipe or of a tar member, which is slow to rewind."""
+    copy = tempfile.SpooledTemporaryFile(_DETECTION_BYTE_COUNT)  # noqa: SIM115  The caller closes it.
+    shutil.copyfileobj(stream or io.BytesIO(), copy)
+    copy.seek(0)
+    return copy
+
+
+def _detect_encoding(head: bytes, name: str) -> str:
+    text = head.decode("utf-8", "replace")
+    # UTF-8 with a few invalid bytes is UTF-8 too, so that decoding reports them. Many NULs indicate UTF-16 or binary.
+    if 10 * text.count("\ufffd") <= len(head) - len(text) and 40 * text.count("\0") <= len(text):
+        return "utf-8"
+    import chardet
+
+    encoding = chardet.detect(head, max_bytes=len(head))["encoding"]
+    if encoding is None:
+        raise Kw2vError(f"{name} does not look like text. If it is text, specify `encoding`.")
+    if match := _MISDECODED_WORD.search(head.decode(encoding, "replace")):
+        raise Kw2vError(
+            f"{name} is not UTF-8, and as {encoding} it contains {format_value(match[0])}. "
+            "Specify `encoding`, such as cp1251 for Cyrillic or cp1252 for Western text."
+        )
+    return encoding
 
 
 @dataclass(frozen=True)
@@ -77,30 +89,21 @@ class InputFile:
 
     @contextlib.contextmanager
     def open_binary(self) -> Iterator[IO[bytes]]:
-        """Open the file as a binary stream, decompressing it if necessary."""
+        """Open the file as a seekable binary stream, decompressing it if necessary."""
         with _wrap_read_errors(self.name), self.open_raw() as raw, xopen(raw, "rb", threads=0) as stream:
             yield stream
-
-    def _detect_encoding(self, head: bytes) -> str:
-        import chardet
-
-        encoding = chardet.detect(head, max_bytes=_DETECTION_BYTE_COUNT)["encoding"]
-        if encoding is None:
-            raise Kw2vError(f"{self.name} does not look like text. If it is text, specify `encoding`.")
-        # Use UTF-8 for an ASCII `head`, since non-ASCII text may follow, and for corrupt UTF-8, so that decoding raises
-        # an error that shows the invalid bytes.
-        return "utf-8" if encoding in ("ascii", "utf-8") or _is_corrupt_utf8(head) else encoding
 
     @contextlib.contextmanager
     def open_text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
         """Open the file as a text stream. `encoding` is detected by default; `newline` is as in the built-in `open`."""
         with self.open_binary() as stream:
             head = stream.read(_DETECTION_BYTE_COUNT)
-            encoding = encoding or self._detect_encoding(head)
+            stream.seek(0)
+            encoding = (
+                "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else encoding or _detect_encoding(head, self.name)
+            )
             try:
-                text = io.TextIOWrapper(
-                    io.BufferedReader(_PrefixedStream(head, stream), 2**20), encoding, newline=newline
-                )
+                text = io.TextIOWrapper(stream, encoding, newline=newline)
             except LookupError:
                 raise Kw2vError(f"`encoding={encoding}` is not a text encoding. Try utf-8 or cp1252.") from None
             try:
@@ -112,12 +115,6 @@ class InputFile:
 
 def _is_hidden(path: PurePath) -> bool:
     return any(part.startswith(_HIDDEN_PREFIXES) for part in path.parts)
-
-
-def _open_tar_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
-    stream: Any = archive.extractfile(member)
-    stream.raw.name = member.name  # Otherwise xopen infers the compression from the archive's name.
-    return stream
 
 
 def _list_archive_members(path: Path, input_path: str) -> list[InputFile]:
@@ -133,7 +130,9 @@ def _list_archive_members(path: Path, input_path: str) -> list[InputFile]:
         else:
             tar = tarfile.open(path)  # noqa: SIM115
             openers = {
-                member.name: functools.partial(_open_tar_member, tar, member) for member in tar if member.isfile()
+                member.name: functools.partial(_copy_stream, tar.extractfile(member))
+                for member in tar
+                if member.isfile()
             }
     return [
         InputFile(f"{path}/{name}", opener, input_path)
@@ -146,7 +145,11 @@ def _list_files(path: Path, input_path: str, statistics: ReadStatistics) -> list
     if not path.is_dir():
         if strip_compression_suffix(path.name).suffix.lower() in ARCHIVE_SUFFIXES:
             return _list_archive_members(path, input_path)
-        return [InputFile(str(path), lambda: path.open("rb"), input_path)]
+        return [
+            InputFile(
+                str(path), lambda: path.open("rb") if path.is_file() else _copy_stream(path.open("rb")), input_path
+            )
+        ]
     if any((path / name).is_file() for name in (METADATA_FILE, "saved_model.pb")):
         statistics.record_skipped(1, SkipReason.MODEL_DIRECTORY)
         return []
@@ -161,7 +164,7 @@ def _list_files(path: Path, input_path: str, statistics: ReadStatistics) -> list
 def list_input_files(path: PathLike, statistics: ReadStatistics | None = None) -> list[InputFile]:
     """List the file at `path`, or the files of supported formats in that directory or archive."""
     if os.fspath(path) == STANDARD_INPUT:
-        return [InputFile("standard input", lambda: contextlib.nullcontext(sys.stdin.buffer), "standard input")]
+        return [InputFile("standard input", lambda: _copy_stream(sys.stdin.buffer), "standard input")]
     path = Path(path).expanduser()
     statistics = statistics or ReadStatistics()
     if not os.path.exists(path):

@@ -11,7 +11,8 @@ import pyarrow as pa
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_column
 from kw2v.files.cell_types import format_cell, is_free_text
-from kw2v.files.grid import RowBlock, fill_from_grid
+from kw2v.files.grid import fill_from_grid
+from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
 from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
 from kw2v.files.text_file import TextFile
@@ -166,8 +167,10 @@ def _is_grid(values: Sequence[object], requires_table: bool) -> bool:
     return requires_table or free_text_flags == {True, False}
 
 
-def read_json(file: TextFile, names: Sequence[str], statistics: ReadStatistics, requires_table: bool) -> InputTable:
-    """Read JSON Lines or a single JSON value. `names` identify the header of an array of arrays."""
+def read_json(
+    file: TextFile, read_options: ReadOptions, statistics: ReadStatistics, requires_table: bool
+) -> InputTable:
+    """Read JSON Lines or a single JSON value."""
     try:
         values = _iter_values(file, statistics)
         sample = list(itertools.islice(values, _SAMPLE_SIZE))
@@ -176,9 +179,6 @@ def read_json(file: TextFile, names: Sequence[str], statistics: ReadStatistics, 
             records = ((line_number, _flatten_record(value)) for line_number, value in values)
             return build_table(file.name, file.input_path, records, file.notes)
         rows = ((line_number, value if isinstance(value, list) else [value]) for line_number, value in values)
-        blocks = (
-            RowBlock(*zip(*batch, strict=True)) for batch in itertools.batched(rows, ROW_BATCH_SIZE, strict=False)
-        )
-        return fill_from_grid(InputTable(file.name, file.input_path, file.notes), blocks, names, statistics)
+        return fill_from_grid(InputTable(file.name, file.input_path, file.notes), rows, read_options, statistics)
     except RecursionError:
         raise Kw2vError(f"{file.name}: the JSON is nested too deeply. Write flat records.") from None

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kw2v.errors import Kw2vError
+from kw2v.files import delimited
 from kw2v.files.dataframes import is_dataframe, read_dataframe
-from kw2v.files.delimited import Dialect, detect_basket_dialect, detect_dialect, iter_row_blocks
 from kw2v.files.grid import fill_from_grid
 from kw2v.files.input_files import InputFile, list_input_files
 from kw2v.files.json_records import build_table, is_json_lines, read_json
@@ -17,56 +17,51 @@ from kw2v.files.read_statistics import ReadStatistics
 from kw2v.files.tables import InputTable
 from kw2v.files.text_file import TextFile
 
-_HEAD_LENGTH = 2**16
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 # Formats that are rejected, because reading them as plain text would turn their tags and timestamps into words. The
 # name of each regex group is the format's name.
 _UNSUPPORTED_FORMAT = re.compile(r"\s*(?:(?P<RIS>TY  - )|(?P<PubMed>PMID- )|(?P<subtitle>WEBVTT|\d+\s+[\d:,.]+ --> ))")
 
 
-def _read_fasttext(file: TextFile) -> InputTable:
-    records = (
-        {"label": ";".join(_FASTTEXT_LABEL.findall(line)), "text": _FASTTEXT_LABEL.sub("", line).strip()}
-        for line in file.iter_lines()
-    )
-    return build_table(file.name, file.input_path, enumerate(records, 1), file.notes)
-
-
-def _read_baskets(file: TextFile, dialect: Dialect) -> InputTable:
-    records = (
-        (line_number, {"items": list(filter(None, row))})
-        for block in iter_row_blocks(file.iter_lines(), file.name, dialect)
-        for line_number, row in zip(*block, strict=True)
-    )
-    return build_table(file.name, file.input_path, records, [*file.notes, "a basket on each line"])
+def _read_delimited(
+    file: TextFile, dialect: delimited.Dialect, read_options: ReadOptions, statistics: ReadStatistics
+) -> InputTable:
+    rows = delimited.iter_rows(file, dialect, is_stated=bool(read_options.separator))
+    try:
+        return fill_from_grid(InputTable(file.name, file.input_path, file.notes), rows, read_options, statistics)
+    except delimited.QuoteError:
+        # TSV has two conventions: CSV's quoting, and none.
+        if not dialect.quote or not delimited.is_valid_without_quoting(file, dialect.separator):
+            raise
+    return _read_delimited(file, delimited.Dialect(dialect.separator, quote=None), read_options, statistics)
 
 
 def _parse_text(
     file: TextFile, suffix: str, read_options: ReadOptions, statistics: ReadStatistics, requires_table: bool
 ) -> InputTable | TextFile:
     """Return the table that `file` contains, or `file` itself if it is plain text."""
-    if suffix in JSON_SUFFIXES or is_json_lines(file.head):
-        return read_json(file, read_options.column_names, statistics, requires_table)
+    is_stated_table = bool(read_options.separator or read_options.header)
+    if suffix in JSON_SUFFIXES or (not is_stated_table and is_json_lines(file.head)):
+        return read_json(file, read_options, statistics, requires_table)
     if match := _UNSUPPORTED_FORMAT.match(file.head):
         raise Kw2vError(
             f"{file.name} is in {match.lastgroup} format, which is not supported. Export it as CSV or text."
         )
-    if _FASTTEXT_LABEL.search(file.head.lstrip().partition("\n")[0]):
-        return _read_fasttext(file)
-    if suffix in TABLE_SUFFIXES and not requires_table and (dialect := detect_basket_dialect(file.head)):
-        return _read_baskets(file, dialect)
-    dialect = detect_dialect(file.head, suffix, read_options, requires_table)
-    if dialect is None and read_options.columns and file.head.strip():
-        dialect = Dialect("\t", quote=None, is_single_column=True)
-    if dialect is None:
-        return file
-    return fill_from_grid(
-        InputTable(file.name, file.input_path, file.notes),
-        iter_row_blocks(file.iter_lines(), file.name, dialect),
-        read_options.column_names,
-        statistics,
-        dialect.separator + " " * dialect.has_space_after_separator,
-    )
+    if suffix not in TABLE_SUFFIXES and _FASTTEXT_LABEL.search(file.head.lstrip().partition("\n")[0]):
+        records = (
+            {"label": ";".join(_FASTTEXT_LABEL.findall(line)), "text": _FASTTEXT_LABEL.sub("", line).strip()}
+            for line in file.iter_lines()
+        )
+        return build_table(file.name, file.input_path, enumerate(records, 1), file.notes)
+    may_have_baskets = suffix in TABLE_SUFFIXES and not requires_table
+    if may_have_baskets and (dialect := delimited.detect_basket_dialect(file.head)):
+        rows = delimited.iter_rows(file, dialect, is_stated=True)
+        baskets = ((line_number, {"items": list(filter(None, row))}) for line_number, row in rows)
+        return build_table(file.name, file.input_path, baskets, [*file.notes, "a basket on each line"])
+    dialect = delimited.detect_dialect(file, suffix, read_options.separator, requires_table)
+    if not dialect and (read_options.columns or read_options.header):
+        dialect = delimited.Dialect(quote=None)
+    return _read_delimited(file, dialect, read_options, statistics) if dialect else file
 
 
 @contextlib.contextmanager
@@ -84,15 +79,13 @@ def open_input(
     elif file.suffix in SPREADSHEET_SUFFIXES:
         from kw2v.files.spreadsheets import read_spreadsheet
 
-        yield read_spreadsheet(file, read_options.column_names, statistics)
+        yield read_spreadsheet(file, read_options, statistics)
     else:
         # Disable newline translation, to preserve line terminators inside quoted cells.
-        newline = "" if file.suffix in TABLE_SUFFIXES else None
+        newline = "" if file.suffix in TABLE_SUFFIXES or read_options.separator else None
+        requires_table = requires_table or bool(read_options.columns or read_options.group_by or read_options.header)
         with file.open_text(read_options.encoding, newline) as stream:
-            notes = [] if stream.encoding.lower().startswith("utf-8") else [stream.encoding]
-            head = (stream.read(_HEAD_LENGTH) + stream.readline(_HEAD_LENGTH)).removeprefix("\ufeff")
-            text_file = TextFile(file.name, file.input_path, head, stream, notes)
-            requires_table = requires_table or bool(read_options.columns or read_options.group_by)
+            text_file = TextFile(file.name, file.input_path, stream)
             yield [_parse_text(text_file, file.suffix, read_options, statistics, requires_table)]
 
 

@@ -43,12 +43,17 @@ class InputTable:
         self.notes = list(notes)  # Details for the summary, such as the encoding.
         self.column_names: list[str] = []  # "1", "2" and so on if there is no header.
         self.has_header = True
-        self.header_rows: list[list[str]] = []  # The non-data rows above and directly below the header.
+        self.adjacent_rows: list[list[str]] = []  # The title rows, and the first two rows below the header.
+        self.hidden_indices: set[int] = set()  # The columns that a spreadsheet hides.
         self.row_count = 0
         self._profiles: dict[int, _ColumnProfile] = {}
         self._batch_byte_counts: list[int] = []
         self._spool = tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115  Closed by the finalizer.
         weakref.finalize(self, self._spool.close)
+
+    @property
+    def visible_indices(self) -> list[int]:
+        return [index for index in range(len(self.column_names)) if index not in self.hidden_indices]
 
     def _get_profile(self, index: int) -> _ColumnProfile:
         return self._profiles.setdefault(index, _ColumnProfile())
@@ -123,7 +128,7 @@ class InputTable:
 
     def find_column_index(self, name: str) -> int | None:
         """Return the index of the column that `name` matches exactly, after normalization, or as a one-based number."""
-        for normalize in (str.strip, normalize_column_name):
+        for normalize in (str, str.strip, normalize_column_name):
             names = list(map(normalize, self.column_names))
             if normalize(name) and normalize(name) in names:
                 return names.index(normalize(name))

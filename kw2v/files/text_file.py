@@ -1,28 +1,27 @@
-"""A decoded text stream whose first characters have been read to detect its format."""
+"""A decoded text stream, read by lines or in blocks."""
 
 import io
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from kw2v.errors import Kw2vError
 from kw2v.files.cell_types import MAX_CELL_LENGTH
 
+HEAD_LENGTH = 2**16
 PARAGRAPH_END = r"\n(?:[ \t]*\n)+"
 _WRAP_WIDTHS = range(40, 133)
-_READ_LENGTH = 2**18
 
 
-@dataclass
 class TextFile:
-    """An open text file. Its content is `head`, which was already read, followed by the rest of `stream`."""
+    """An open text file. Each iteration starts from its beginning, so `stream` must be seekable."""
 
-    name: str
-    input_path: str
-    head: str
-    stream: io.TextIOBase
-    notes: list[str]
+    def __init__(self, name: str, input_path: str, stream: io.TextIOWrapper) -> None:
+        self.name = name
+        self.input_path = input_path
+        self.notes = [] if stream.encoding.lower().startswith("utf-8") else [stream.encoding]
+        self.head = stream.read(HEAD_LENGTH)  # The sample from which the format is detected.
+        self._stream = stream
 
     def _validate_line_length(self, length: int, max_length: int) -> None:
         if length > max_length:
@@ -30,17 +29,11 @@ class TextFile:
 
     def iter_lines(self, max_length: int = MAX_CELL_LENGTH) -> Iterator[str]:
         """Iterate over the lines, with their terminators. Raise `Kw2vError` for a line longer than `max_length`."""
-
-        def iter_line_blocks() -> Iterator[io.StringIO]:
-            text = self.head
-            while text:
-                line_end = self.stream.readline(max_length + 1)
-                partial_line_length = len(text) - 1 - max(text.rfind("\n"), text.rfind("\r"))
-                self._validate_line_length(partial_line_length + len(line_end), max_length)
-                yield io.StringIO(text + line_end, newline="")
-                text = self.stream.read(_READ_LENGTH)
-
-        return itertools.chain.from_iterable(iter_line_blocks())
+        self._stream.seek(0)
+        while text := self._stream.read(HEAD_LENGTH):
+            line_end = self._stream.readline(max_length + 1)
+            self._validate_line_length(len(line_end), max_length)
+            yield from io.StringIO(text + line_end, newline="")
 
     def is_hard_wrapped(self) -> bool:
         """Return True if blank lines separate paragraphs whose lines break only where the next word would not fit."""
@@ -59,9 +52,10 @@ class TextFile:
         With `allow_split`, text that exceeds `size` without a `terminator` is split at a space, and `is_continuation`
         is True for the block after the split.
         """
-        text = self.head
+        self._stream.seek(0)
+        text = ""
         is_continuation = False
-        while chunk := self.stream.read(size):
+        while chunk := self._stream.read(size):
             text += chunk
             terminator_index = text.rfind(terminator)
             if len(text) >= size and (terminator_index >= 0 or allow_split):

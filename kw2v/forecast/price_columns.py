@@ -22,7 +22,7 @@ def _get_column_names(table: InputTable, ticker: str | None) -> list[str]:
         return _HEADERLESS_NAMES[: len(table.column_names)]
     # Drops units, as in "Close (USD)", and Alpha Vantage's numbers, as in "4. close".
     names = [normalize_column_name(re.sub(r"\(.*\)|\[.*\]|^\d\. ", "", name)) for name in table.column_names]
-    for label, *tickers in filter(None, table.header_rows):  # yfinance writes a header row of tickers.
+    for label, *tickers in filter(None, table.adjacent_rows):  # yfinance writes a header row of tickers.
         if normalize_column_name(label) == "ticker" and (ticker or len(set(filter(None, tickers))) > 1):
             is_selected = [ticker is not None and cell.upper() == ticker.upper() for cell in tickers]
             if not any(is_selected):

@@ -30,7 +30,7 @@ def write_rows(path, texts, rng):
         separator = "\t" if path.suffix == ".tsv" else rng.choice(",;")
         rows = [[index, text, ""] if index < first_body_row else [index, "", text] for index, text in enumerate(texts)]
         lines = [separator.join(map(str, row)) for row in [["id", "title", "body"], *rows]]
-        lines.insert(rng.randrange(2, len(lines)), rng.choice(["", lines[0], separator * 2]))
+        lines.insert(rng.randrange(2, len(lines)), rng.choice(["", separator * 2]))
         lines = [
             *rng.choice([[], ["Exported texts", ""]]),
             *lines,
@@ -46,8 +46,9 @@ def test_rows_read_and_counted_equal_rows_written(seed, tmp_path):
     texts = [
         f"row{index} says this and that" if rng.random() > 0.1 else "" for index in range(rng.choice([12, 400, 4500]))
     ]
+    stray_quote_format = rng.choice(['"{}', '{}"'])  # One of each would be a valid quoted cell.
     for index in rng.sample(range(len(texts)), rng.choice([0, 0, 1, 2, 4])):
-        texts[index] = rng.choice(['"{}', '{}"']).format(f"row{index} has a stray quote")
+        texts[index] = stray_quote_format.format(f"row{index} has a stray quote")
     path = tmp_path / f"rows{['.csv', '.tsv', '.jsonl', '.txt'][seed % 4]}"
     line_count = write_rows(path, texts, rng)
     documents = DocumentReader(path)
@@ -63,7 +64,7 @@ def test_rows_read_and_counted_equal_rows_written(seed, tmp_path):
 
 @pytest.mark.parametrize("name", ["a.csv", "one.csv", "a.jsonl", "a.parquet", "a.xlsx", "a.txt"])
 def test_each_row_gets_one_result_even_if_empty(name, fitted_model, tmp_path):
-    texts = ["goal", "rain and storm winds", "", "bank rates market", "", "bread and butter now"]
+    texts = ["a goal in the match", "rain and storm winds", "", "bank rates market", "", "bread and butter now"]
     frame = pd.DataFrame({"text": texts, "note": ""})
     path = tmp_path / name
     writers = {

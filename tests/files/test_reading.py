@@ -73,7 +73,6 @@ FILE_CONTENTS = {
     "single-quoted.csv": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL, quotechar="'").encode(),
     "pairs.json": json.dumps([[text, "good"] for text in TEXTS]).encode(),
     "arrays.json": json.dumps([list(FRAME.columns), *FRAME.to_numpy().tolist()]).encode(),
-    "unquoted.csv": ("Date,News\n" + "".join(f"2024-01-31,{text}\n" for text in TEXTS)).encode(),
     "headless.csv": FRAME.to_csv(index=False, header=False).encode(),
     "odd-names.csv": CSV.replace("Date,News,Views", "Tag,Meldung,Aufrufe").encode(),
     "indexed.csv": FRAME.to_csv().encode(),
@@ -168,6 +167,7 @@ def test_encoding_and_separator_override_detection(tmp_path):
     ("name", "content", "message"),
     [
         ("open.csv", b'id,text\n1,a fine first row\n2,"never closed\n3,would be lost\n', "line 3: a quote"),
+        ("unquoted.csv", b"id,text\n1,a fine row\n2,one, two\n3,a fine row\n", "line 3: expected 2 cells, got 3"),
         ("cut.txt.gz", gzip.compress(LINES.encode())[:-20], "Cannot read .*cut.txt.gz"),
         ("bad.jsonl", b'{"text": "a b c"}\n{"text": \n', "line 2: bad JSON"),
         ("blank-lines.json", b'\n[\n\n{"text": "a b c"},\n\n{"text" 1}\n]\n', "line 6: bad JSON"),
