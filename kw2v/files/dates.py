@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from kw2v.arrays import BoolArray, IntArray
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.cell_types import DATE_NAMES, get_last_word
+from kw2v.files.cell_types import DATE_NAMES, get_last_word, normalize_column_name
 from kw2v.files.numbers import LocationFormatter, normalize_cell
 from kw2v.files.tables import InputTable
 
@@ -51,7 +51,12 @@ _COMPACT_DATE = re.compile(r"(?:1[5-9]|20)\d\d(?:\d{4}(?:\d{4}|\d{6})?)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_DATE_LENGTH = 80
-_PERIOD_NAMES = ("year", "month", "yearmonth", "period")
+_NUMERIC_DATE_NAMES = (*DATE_NAMES, "year", "month", "yearmonth", "period", "at", "utc")
+_BIRTH_NAME = re.compile(
+    r"birth|(?:(?<![a-z])born|d\.?o\.?b|bday)(?![a-z])|geburt|naissance|nacimiento|nasc|рожд", re.I
+)
+# dateutil drops or inverts an offset that follows a zone's name, as in "UTC -05:00" or "EST-0500".
+_NAMED_OFFSET = re.compile(rf"\(?(?<![A-Z])(?:UTC|GMT|{'|'.join(TIME_ZONES)}) ?([-+][\d:]+)\)?")
 
 type _Interval = tuple[datetime, int]  # The start, and the length in days: 0 if the cell has a time of day.
 
@@ -79,6 +84,16 @@ class Timestamps(NamedTuple):
 
     def take(self, indices: Sequence[int] | IntArray | BoolArray) -> Timestamps:
         return Timestamps._make(values[indices] for values in self)
+
+
+class _ParserInfo(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """Return the latest year with these two digits that is at most 10 years ahead. dateutil's own limit is 50."""
+        latest_year = datetime.now().year + 10
+        return year if century_specified or year > 99 else latest_year - (latest_year - year) % 100
+
+
+_PARSER_INFO = _ParserInfo()
 
 
 def _resolve_zone(name: str | None, offset: int | None) -> tzinfo | None:
@@ -109,10 +124,9 @@ def _parse_serial(digits: str) -> _Interval:
 
 def _parse_free_form(text: str) -> _Interval:
     """Parse `text` with dateutil. Raises KeyError if a more significant field is missing, as in "March 3"."""
-    text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)", "", text)  # dateutil inverts the sign of GMT+2.
     # dateutil takes missing fields from `default`, so two different defaults reveal which fields the text has.
     start, alternative_start = (
-        parser.parse(text, default=default, tzinfos=_resolve_zone)
+        parser.parse(_NAMED_OFFSET.sub(r"\1", text), _PARSER_INFO, default=default, tzinfos=_resolve_zone)
         for default in (datetime(1, 1, 1), datetime(3, 3, 3, 3))
     )
     day_counts = {
@@ -136,8 +150,7 @@ def _parse_cell(cell: str, order: str, allow_periods: bool) -> _Interval | None:
         year, month, day = (match[1 + order.index(field)] for field in "ymd")
         if len(year) == 1 or len(day) > 2 or int(month) > 12:  # dateutil would swap an invalid month with the day.
             return None
-        century = "" if len(year) == 4 else "19" if year > "68" else "20"
-        text = f"{text[: match.start()]}{century}{year}-{month:0>2}-{day:0>2}{text[match.end() :]}"
+        text = text.replace(match[0], f"{_PARSER_INFO.convertyear(int(year))}-{month:0>2}-{day:0>2}", 1)
     with contextlib.suppress(ValueError, OverflowError, KeyError):
         if re.fullmatch(r"\d+(?:[.,]\d+)?", text) and not _COMPACT_DATE.fullmatch(text):
             return _parse_serial(text.replace(",", "."))
@@ -200,25 +213,24 @@ def parse_timestamps(
 
 
 def _contains_dates(table: InputTable, index: int, allow_periods: bool) -> bool:
+    name = table.column_names[index]
     sample = table.get_sample(index)[:30]
     # A cell of only digits counts as a date only if the column's name indicates dates.
-    allow_numbers = get_last_word(table.column_names[index]) in (*DATE_NAMES, *_PERIOD_NAMES, "at", "utc")
+    allow_numbers = not {get_last_word(name), normalize_column_name(name)}.isdisjoint(_NUMERIC_DATE_NAMES)
     cells = (cell for cell in sample if allow_numbers or not cell.replace(".", "", 1).isdigit())
     date_count = sum(any(_parse_cell(cell, order, allow_periods) for order in ("dmy", "mdy")) for cell in cells)
-    return date_count > len(sample) / 2
+    return date_count > len(sample) / 2 and not _BIRTH_NAME.search(name)
 
 
 def find_date_column(table: InputTable, allow_periods: bool = False) -> int | None:
-    """Return the index of the column with a name in `DATE_NAMES`, else of the first that contains mostly dates.
+    """Return the index of a visible column that contains mostly dates, or None. A date of birth never qualifies.
 
-    With `allow_periods`, fall back to a column of years or months. Return None if no column qualifies.
+    A name in `DATE_NAMES` has priority. With `allow_periods`, fall back to a column of years or months.
     """
-    if (named_index := table.find_column(DATE_NAMES)) is not None:
-        return named_index
     indices = (
         index
-        for include_periods in ((False, True) if allow_periods else (False,))
-        for index in range(len(table.column_names))
-        if _contains_dates(table, index, include_periods)
+        for include_periods in dict.fromkeys((False, allow_periods))
+        for index in [*(table.find_column([name]) for name in DATE_NAMES), *table.visible_indices]
+        if index is not None and index in table.visible_indices and _contains_dates(table, index, include_periods)
     )
     return next(indices, None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kw2v.arrays import BoolArray
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.cell_types import normalize_column_name
+from kw2v.files.cell_types import DATE_NAMES, normalize_column_name
 from kw2v.files.dates import TIME_ZONES, Timestamps, find_date_column, parse_timestamps
 from kw2v.files.records import Records
 from kw2v.files.tables import InputTable
@@ -32,7 +32,8 @@ def _get_names_without_zones(table: InputTable) -> list[str]:
 def require_date_column(table: InputTable) -> int:
     if "date" in (names := _get_names_without_zones(table)):
         return names.index("date")
-    if (column_index := find_date_column(table)) is None:
+    # A named column whose cells are invalid is returned too, so that the error shows a cell.
+    if (column_index := find_date_column(table)) is None and (column_index := table.find_column(DATE_NAMES)) is None:
         raise Kw2vError(f"{table.name} has no column of dates among {table.format_columns()}. Name its header Date.")
     return column_index
 

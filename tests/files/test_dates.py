@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kw2v.corpus.rows import RowReader
 from kw2v.files.dataframes import read_dataframe
 from kw2v.files.dates import AmbiguousDateError, find_date_column, parse_timestamps
 
@@ -14,6 +15,9 @@ from kw2v.files.dates import AmbiguousDateError, find_date_column, parse_timesta
         ("2024-01-31", "2024-01-31", 1),
         ("20240131", "2024-01-31", 1),
         ("Jan 31, 2024", "2024-01-31", 1),
+        ("01-Jan-74", "1974-01-01", 1),
+        ("31/01/62", "1962-01-31", 1),
+        ("31-Jan-24", "2024-01-31", 1),
         ("45322", "2024-01-31", 1),
         ("2024年1月31日", "2024-01-31", 1),
         ("2024-01-31 00:00", "2024-01-31", 0),
@@ -50,6 +54,7 @@ def test_incomplete_date_parses_as_nat(cell):
         ("2024-11-03 01:30 ET", -5, -4),
         ("2024-07-01 16:30 IST", 1, 5.5),
         ("2024-07-01 16:30 GMT+2", 2, 2),
+        *((f"2024-01-03 15:30 {zone}", -5, -5) for zone in ("UTC -05:00", "GMT -0500", "EST-0500", "(UTC-05:00)")),
         ("Jul 1 2024 16:30 UTC", 0, 0),
         ("2024-07-01T16:30:00-03:00", -3, -3),
     ],
@@ -72,3 +77,19 @@ def test_period_column_is_used_only_without_a_date_column():
     assert find_date_column(read_dataframe(frame), allow_periods=True) == 2
     assert find_date_column(read_dataframe(frame.iloc[:, :2]), allow_periods=True) == 1
     assert find_date_column(read_dataframe(frame.iloc[:, :2])) is None
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Submitted": "2024-03-05", "Time": "17:37"},
+        {"time": 18, "opened_on": "5 March 2024"},
+        {"date_of_birth": "1980-01-01", "customerDOB": "1980-01-01", "opened": "2024-03-05"},
+        {"year": 2024, "month": 3, "day": 5},
+    ],
+)
+def test_each_file_uses_its_column_that_parses_as_dates(columns, tmp_path):
+    pd.DataFrame({"text": ["one two three"], "created": "2023-12-31"}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"text": ["one two three"], **columns}).to_csv(tmp_path / "b.csv", index=False)
+    cells = [cell for batch in RowReader(tmp_path) for cell in batch.dates.to_pylist()]
+    assert parse_timestamps(cells, str).days.astype(str).tolist() == ["2023-12-31", "2024-03-05"]

@@ -12,6 +12,7 @@ import xlsxwriter
 from samples import read_document_tokens, run_python, write_input_file
 
 import kw2v
+from kw2v.corpus.rows import RowReader
 from kw2v.files import delimited, json_records, tables, text_file
 from kw2v.files.arrow_columns import concat_tables
 from kw2v.files.columns import select_text_columns
@@ -82,6 +83,18 @@ def test_hidden_sheet_is_skipped(tmp_path):
     assert read_columns(tmp_path / "a.xlsx") == {"text": TEXTS[:2]}
 
 
+def test_hidden_column_is_listed_and_never_selected(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as workbook:
+        workbook.add_worksheet().write("A1", "notes")
+        sheet = workbook.add_worksheet()
+        sheet.write_column("B2", ["text", *TEXTS])
+        sheet.write_column("C2", ["remark", *TEXTS])
+        sheet.set_column("B:B", options={"hidden": True})
+    reader = RowReader(tmp_path / "a.xlsx")
+    assert next(iter(reader)).rows.column_names == ["text", "remark"]
+    assert (reader.hidden_columns, reader.text_columns) == (["text"], ["remark"])
+
+
 @pytest.mark.parametrize("cell", ["C1048576", "XFD1048576"])
 def test_sparse_sheet_error_names_the_cell(cell, tmp_path):
     workbook = openpyxl.Workbook()
@@ -95,7 +108,7 @@ def test_sparse_sheet_error_names_the_cell(cell, tmp_path):
 @pytest.mark.parametrize(
     "header",
     [
-        'Started,Q1,Q2\nStart,Please describe the delivery in full,Mood\n"{""id"":1}","{""id"":2}","{""id"":3}"',
+        'Started,Q1,Q2\nStart,Please describe the delivery in full,Mood\n"{""ImportId"":1}","{""ImportId"":2}",3',
         "Started,How would you describe the delivery?,How do you feel about it now?\n,Open-Ended Response,Response",
     ],
 )
@@ -183,6 +196,8 @@ def test_text_column_selection_options():
     assert select_text_columns(table, ReadOptions(trained_columns=("replyContent",))) == [1]
     with pytest.raises(kw2v.Kw2vError, match="'content', 'replyContent'. Choose with `column`"):
         select_text_columns(table, ReadOptions(), allow_join=False)
+    numbered_table = read_dataframe(pd.DataFrame({"id": 1, "date": "2024-01-31", "text": TEXTS}))
+    assert select_text_columns(numbered_table, ReadOptions(trained_columns=("2",))) == [2]
     with pytest.raises(kw2v.Kw2vError, match="trained on the column 'verdict'"):
         select_text_columns(table, ReadOptions(trained_columns=("verdict",)))
 

@@ -125,7 +125,7 @@ def test_output_rows_preserve_input_cells(input_format, columns):
         input_data, columns = write_input(columns, input_format, Path(directory))
         tables = [
             append_results(rows, {"result": [text.split()[-1] for text in documents.to_pylist()]})
-            for rows, documents in RowReader(input_data, ReadOptions(columns=("text",)))
+            for rows, documents, _ in RowReader(input_data, ReadOptions(columns=("text",)))
         ]
         for suffix in (".csv", ".tsv", ".parquet", ".xlsx"):
             path = Path(directory, f"output{suffix}")
