@@ -108,6 +108,7 @@ def fit_couple_model(
         state = _restore_state(model, couples, settings, is_custom, checkpoint)
         resumed_at = state.completed_fraction
         trainer = Trainer(couples, settings, state, get_embedding_matrices(model), model, is_custom)
+        stack.callback(trainer.close)
 
         callbacks = wrap_user_callbacks(callbacks, trainer, model)
         if couples.cluster:

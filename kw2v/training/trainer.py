@@ -79,6 +79,10 @@ class Trainer:
             cluster, self.backend, compute_expected_counts(counts, counts, subwords, settings), state
         )
 
+    def close(self) -> None:
+        """Free the backend's matrices now. Keras's callbacks would keep them in a reference cycle."""
+        del self.backend, self._merger, self._schedule
+
     def generate_batch(self, step: int | None) -> Sequence[IntArray]:
         return self.backend.generate_batch(self._generator, step)
 
