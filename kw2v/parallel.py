@@ -37,13 +37,12 @@ def import_in_background(module_name: str) -> Iterator[None]:
         with contextlib.suppress(Exception):  # The caller's own import raises the error again.
             importlib.import_module(module_name)
 
-    # Not a daemon: after an error in the body, the interpreter must not finalize while a library is loading.
     thread = threading.Thread(target=import_module)
     switch_interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # With the default, each short native call of the body would wait 5 ms for the GIL.
     thread.start()
     try:
         yield
-        thread.join()
     finally:
         sys.setswitchinterval(switch_interval)
+        thread.join()  # Also after an error: the caller's next import could otherwise see half-initialized modules.
