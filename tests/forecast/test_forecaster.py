@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import REPOSITORY_ROOT, make_prices
+from sklearn.base import clone
 
 import kw2v
 from kw2v.forecast.evaluation import score_predictions
@@ -119,6 +120,12 @@ def test_every_parameter_is_documented():
     for function in [kw2v.train_forecast, kw2v.forecast_next, forecaster_class, *methods]:
         names = set(inspect.signature(function).parameters) - {"self"}
         assert [name for name in names if f"{name}: " not in function.__doc__] == []
+
+
+def test_a_clone_has_its_own_nested_estimator():
+    forecaster = kw2v.DirectionForecaster(window=3, vectors=kw2v.Word2Vec(dim=8))
+    cloned = clone(forecaster).set_params(vectors__dim=5)
+    assert (forecaster.vectors.dim, cloned.vectors.dim, cloned.window) == (8, 5, 3)
 
 
 def test_the_keras_file_includes_the_scaling_of_custom_columns(tmp_path):
