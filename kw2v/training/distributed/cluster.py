@@ -9,8 +9,9 @@ import sys
 import time
 import traceback
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,8 +38,8 @@ def _wait_for_request(request: MPI.Request) -> None:
         time.sleep(min((time.monotonic() - start_time) / 4, _MAX_POLL_INTERVAL_SECONDS))
 
 
-class Cluster:
-    """Worker `rank` of `size`. All workers must call the same methods in the same order.
+class Cluster(AbstractContextManager["Cluster", None]):
+    """Worker `rank` of `size`. All workers must call the same methods in the same order, inside a `with` block.
 
     Every operation starts by gathering each worker's status. A worker that stops takes part in one more such exchange,
     so the others raise its error in their next operation, and no MPI request stays pending.
@@ -102,18 +103,14 @@ class Cluster:
                     f"{worker_values[0].get(name)} and {value}. Give every worker the same settings and files."
                 )
 
-    def close(self) -> None:
-        """Wait until all workers have finished. Raises the error of one that has failed."""
-        self._executor.submit(self._gather, b"It ended training before the others.", _Status.FINISHED).result()
-
-    def report_failure(self, error: BaseException) -> None:
-        """Close, and make the other workers raise `error`'s message. If they do not respond in time, abort all."""
-        message = str(error) if isinstance(error, Kw2vError) else traceback.format_exception_only(error)[0].strip()
-        future = self._executor.submit(self._gather, message.encode(errors="replace"), _Status.FAILED)
-        # After an interrupt, the chief may need longer to write its checkpoint.
-        if wait([future], _ABORT_TIMEOUT_SECONDS if isinstance(error, Exception) else None).not_done:
-            log_progress(f"kw2v: error: Worker {self.rank} stopped: {message}")
-            self._communicator.Abort(1)
-
-    def propagate_errors[T](self, action: Callable[[], T]) -> T:
-        return action()
+    def __exit__(self, error_type: object, error: BaseException | None, error_traceback: object) -> None:
+        """Wait for all workers to exit. Pass `error` to the others or, without one, raise one of theirs."""
+        if error is None:
+            self._executor.submit(self._gather, b"It ended training before the others.", _Status.FINISHED).result()
+        else:
+            message = str(error) if isinstance(error, Kw2vError) else traceback.format_exception_only(error)[0].strip()
+            future = self._executor.submit(self._gather, message.encode(errors="replace"), _Status.FAILED)
+            # After an interrupt, the chief may need longer to write its checkpoint.
+            if wait([future], _ABORT_TIMEOUT_SECONDS if isinstance(error, Exception) else None).not_done:
+                log_progress(f"kw2v: error: Worker {self.rank} stopped: {message}")
+                self._communicator.Abort(1)

@@ -1,9 +1,9 @@
 """Detecting an MPI launcher, and joining the workers that it started. Without one, mpi4py is never imported."""
 
 import contextlib
-import json
 import os
 import platform
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -29,15 +29,16 @@ def _read_variable(names: tuple[str, ...]) -> int:
     return int(next(filter(None, map(os.environ.get, names)), 0))
 
 
-def _reject_tf_config() -> None:
-    """Raise if TF_CONFIG lists several workers, each of which would otherwise train a separate model."""
-    with contextlib.suppress(json.JSONDecodeError, LookupError, TypeError, AttributeError):
-        tasks = json.loads(os.environ["TF_CONFIG"])["cluster"]
-        if (worker_count := len(tasks.get("chief", []) + tasks.get("worker", []))) > 1:
-            raise Kw2vError(
-                f"TF_CONFIG lists {worker_count} workers, but kw2v starts workers through MPI. Unset TF_CONFIG, "
-                f"install kw2v[mpi], and run: mpiexec -n {worker_count} kw2v train CORPUS --output DIR"
-            )
+def _count_workers() -> int:
+    """Return the number of workers that a launcher started, or 0. Raises if only TF_CONFIG lists several."""
+    worker_count = _read_variable(_WORKER_COUNT_VARIABLES)
+    address_count = len(re.findall(r':\d+"', os.environ.get("TF_CONFIG", "")))
+    if worker_count < 2 <= address_count:  # Each would train a separate model.
+        raise Kw2vError(
+            f"TF_CONFIG lists {address_count} workers, but kw2v starts workers through MPI. Unset TF_CONFIG, "
+            f"install kw2v[mpi], and run: mpiexec -n {address_count} kw2v train CORPUS --output DIR"
+        )
+    return worker_count
 
 
 def _create_cluster(worker_count: int) -> Cluster:
@@ -63,19 +64,10 @@ def join_cluster(is_enabled: bool = True) -> Iterator[Cluster | None]:
     A nested call yields the same cluster. The outermost block ends once it has ended on all workers.
     """
     global _cluster
-    worker_count = _read_variable(_WORKER_COUNT_VARIABLES)
-    if not is_enabled:
-        yield None
-    elif worker_count < 2:
-        _reject_tf_config()
+    if not is_enabled or (worker_count := _count_workers()) < 2:
         yield None
     elif _cluster and _cluster.is_open:
         yield _cluster
     else:
-        _cluster = _create_cluster(worker_count)
-        try:
+        with _create_cluster(worker_count) as _cluster:
             yield _cluster
-        except BaseException as error:
-            _cluster.report_failure(error)
-            raise
-        _cluster.close()

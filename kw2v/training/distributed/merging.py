@@ -14,7 +14,7 @@ from kw2v.training.state import TrainingState
 _MIN_MERGES_PER_RUN = 5  # The minimum for the rarest rows, which also merge at least once per epoch.
 _CLUSTER_STEPS_PER_MERGE = 8  # Divided by the number of workers, it gives the steps between merges.
 _MAX_STEPS_PER_MERGE = 128
-_MAX_MESSAGE_VALUES = 2**21  # Bounds the temporary arrays of a full merge.
+_MAX_MESSAGE_ROWS = 10_000  # Per matrix. Bounds the temporary arrays of a full merge.
 
 
 class Merger:
@@ -62,10 +62,9 @@ class Merger:
 
     def _merge_all(self, flags: list[bool]) -> list[bool]:
         """Make the matrices and the loss totals equal on all workers. Returns the logical OR of their `flags`."""
-        chunk_count = 1 + sum(matrix.size for matrix in self._merged_matrices) // _MAX_MESSAGE_VALUES
-        chunks = (np.array_split(np.arange(len(matrix)), chunk_count) for matrix in self._merged_matrices)
-        for row_ids in zip(*chunks, strict=True):
-            self._start_merge(row_ids, flags)
+        for start in range(0, max(map(len, self._merged_matrices)), _MAX_MESSAGE_ROWS):
+            stop = start + _MAX_MESSAGE_ROWS
+            self._start_merge([np.arange(start, min(stop, len(matrix))) for matrix in self._merged_matrices], flags)
             self._finish_merge()
         self._backend.set_matrices(self._merged_matrices)  # Drops each worker's own rounding errors.
         # Averaging keeps the loss per couple exact, and counts once what the workers share from earlier merges.
