@@ -17,11 +17,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kw2v.arrays import BoolArray, Int32Array, Int64Array, find_indices, to_arrow, to_numpy, to_string_array
+from kw2v.arrays import (
+    BoolArray,
+    Int32Array,
+    Int64Array,
+    find_indices,
+    get_string_bytes,
+    to_arrow,
+    to_numpy,
+    to_string_array,
+)
 from kw2v.corpus.documents import DocumentBatch, DocumentReader, coalesce_batches, split_long_texts
 from kw2v.corpus.spool import Spool, SpooledBatch
 from kw2v.corpus.tokenize import StopWords, infer_tokenizer_config
 from kw2v.errors import Kw2vError
+from kw2v.files.arrow_columns import get_lengths, to_strings
 from kw2v.files.read_statistics import SkipReason
 from kw2v.parallel import READER_THREAD_COUNT, ordered_map
 from kw2v.settings import AUTO, Settings
@@ -61,7 +71,7 @@ class Corpus:
     token_ids: Int32Array  # This worker's documents, each between SOS_ID and EOS_ID, mapped from a temporary file.
     vocabulary: Vocabulary
     counts: Int64Array  # The occurrences of each id, summed over all workers.
-    document_counts: NDArray[np.uint8]  # The number of documents that contain each id, capped at 2.
+    document_counts: NDArray[np.uint8]  # The number of table rows or documents that contain each id, capped at 2.
     rare_counts: TokenCounts  # The words below `min_count`. Never save them: they may include personal data.
     settings: Settings  # With `min_count` resolved.
     statistics: CorpusStatistics
@@ -76,16 +86,16 @@ class _EncodedBatch(NamedTuple):
     totals: Counter[str]
 
 
-def _select_shard(
-    batches: Iterable[DocumentBatch], workers: WorkerGroup, totals: Counter[str]
-) -> Iterator[DocumentBatch]:
-    """Yield the documents whose index modulo `workers.size` is `workers.rank`."""
+def _select_shard(batches: Iterable[DocumentBatch], workers: WorkerGroup) -> Iterator[DocumentBatch]:
+    """Yield the table rows or documents whose index modulo `workers.size` is `workers.rank`."""
+    row_count = checksum = 0
     for batch in batches:
-        indices = np.arange(
-            (workers.rank - totals["input_documents"]) % workers.size, len(batch.documents), workers.size
-        )
-        totals["input_documents"] += len(batch.documents)
-        yield batch if workers.size == 1 else DocumentBatch(batch.documents.take(to_arrow(indices)))
+        for buffer in (get_string_bytes(to_strings(batch.documents)), get_lengths(batch.documents).data):
+            checksum = zlib.crc32(buffer, checksum)
+        mask = batch.get_row_start_mask()
+        indices = np.flatnonzero((row_count + np.cumsum(mask) - 1) % workers.size == workers.rank)
+        row_count += int(mask.sum())
+        yield DocumentBatch(batch.documents.take(to_arrow(indices)), row_start_mask=mask[indices])
 
 
 def _tokenize_batches(
@@ -95,7 +105,7 @@ def _tokenize_batches(
         all_tokens = tokenize_for_training(batch.documents, config)
         short_tokens = drop_long_tokens(all_tokens, config)
         kept_tokens = drop_stop_words(short_tokens, config)
-        return SpooledBatch(kept_tokens, batch.is_continuation), {
+        return SpooledBatch(kept_tokens, batch.is_continuation, batch.get_row_start_mask()), {
             "long_tokens": len(all_tokens.indices) - len(short_tokens.indices),
             "stop_words": len(short_tokens.indices) - len(kept_tokens.indices),
         }
@@ -133,16 +143,15 @@ def _count_new_words(
     return _sort_counts(*counter.compute_totals(SingleWorker()))
 
 
-def _count_ids(token_ids: Int32Array, document_lengths: Int64Array, vocabulary_size: int) -> Int64Array:
-    """Return two rows: the occurrences of each id, and the number of documents that contain it, capped at 2."""
+def _count_ids(token_ids: Int32Array, row_ids: Int32Array, vocabulary_size: int) -> Int64Array:
+    """Return two rows: the occurrences of each id, and the number of distinct `row_ids` that it has, capped at 2."""
     indices = token_ids.astype(np.intp)
-    document_ids = np.repeat(np.arange(len(document_lengths), dtype=np.int32), document_lengths)
-    first_document, last_document = np.zeros((2, vocabulary_size), np.int32)
+    first_row, last_row = np.zeros((2, vocabulary_size), np.int32)
     # For a repeated index, NumPy keeps the last assigned value.
-    first_document[indices[::-1]] = document_ids[::-1]
-    last_document[indices] = document_ids
+    first_row[indices[::-1]] = row_ids[::-1]
+    last_row[indices] = row_ids
     counts = np.bincount(indices, minlength=vocabulary_size)
-    return np.stack([counts, np.sign(counts) + (first_document != last_document)])
+    return np.stack([counts, np.sign(counts) + (first_row != last_row)])
 
 
 def _encode_batch(batch: SpooledBatch, words: pa.Array, min_length: int) -> _EncodedBatch:
@@ -164,7 +173,8 @@ def _encode_batch(batch: SpooledBatch, words: pa.Array, min_length: int) -> _Enc
     token_ids[ends - kept_lengths - 2] = SOS_ID
     token_ids[ends - 1] = EOS_ID
     token_ids[token_ids == 0] = unique_ids.take(indices)
-    counts = _count_ids(token_ids, kept_lengths + 2, FIRST_WORD_ID + len(words))
+    row_ids = np.repeat(np.cumsum(batch.row_start_mask, dtype=np.int32)[is_kept], kept_lengths + 2)
+    counts = _count_ids(token_ids, row_ids, FIRST_WORD_ID + len(words))
     return _EncodedBatch(token_ids, counts, is_kept, batch.is_continuation, totals)
 
 
@@ -192,13 +202,7 @@ def _write_token_ids(
 
 
 def _sum_totals(totals: Counter[str], workers: WorkerGroup) -> Counter[str]:
-    worker_totals = [Counter(json.loads(message)) for message in workers.gather(json.dumps(totals).encode())]
-    if len(document_counts := {totals["input_documents"] for totals in worker_totals}) > 1:
-        raise Kw2vError(
-            f"The workers read different corpora, of {sorted(document_counts)} documents. "
-            "Pass the same files to every worker: each selects its own shard."
-        )
-    return sum(worker_totals, Counter())
+    return sum((Counter(json.loads(message)) for message in workers.gather(json.dumps(totals).encode())), Counter())
 
 
 def _sum_counts(counts: Int64Array, workers: WorkerGroup) -> Int64Array:
@@ -245,7 +249,8 @@ def build_corpus(
     base = base_vocabulary or Vocabulary([], infer_tokenizer_config(first_batch.documents, settings.tokens, stop_words))
     config = base.tokenizer_config
     totals: Counter[str] = Counter()
-    shard = _select_shard(itertools.chain([first_batch], batches), workers, totals)
+    batches = itertools.chain([first_batch], batches)
+    shard = _select_shard(batches, workers) if workers.size > 1 else batches
     spool, token_counts, is_exact = _spool_and_count(_tokenize_batches(shard, config, thread_count, totals), workers)
     token_count = int(token_counts.counts.sum())
     if settings.min_count == AUTO:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import IntArray, compute_offsets, get_string_bytes, to_arrow, to_numpy, to_string_array
+from kw2v.arrays import BoolArray, compute_offsets, get_string_bytes, to_arrow, to_string_array
 from kw2v.corpus.tf_datasets import is_tf_dataset, iter_dataset_documents
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.arrow_columns import to_strings, to_token_lists
+from kw2v.files.arrow_columns import build_lists, get_lengths, to_strings, to_token_lists
 from kw2v.files.cell_types import format_cell, is_missing
 from kw2v.files.columns import is_item_column, is_token_column, select_text_columns
 from kw2v.files.groups import iter_groups
@@ -34,6 +34,10 @@ _CHARACTERS_PER_TOKEN = 6
 class DocumentBatch(NamedTuple):
     documents: pa.Array  # large_string, or large_list<large_string>
     is_continuation: bool = False  # The first document continues the last document of the previous batch.
+    row_start_mask: BoolArray | None = None  # False for a document from the same table row as the previous one.
+
+    def get_row_start_mask(self) -> BoolArray:
+        return np.ones(len(self.documents), bool) if self.row_start_mask is None else self.row_start_mask
 
 
 def _to_token(token: object) -> str:
@@ -45,8 +49,7 @@ def _to_token(token: object) -> str:
 def _to_list_array(token_lists: Sequence[Sequence[str]]) -> pa.Array:
     tokens = list(itertools.chain.from_iterable(token_lists))
     values = to_string_array(tokens if set(map(type, tokens)) <= {str} else list(map(_to_token, tokens)))
-    offsets = compute_offsets(np.fromiter(map(len, token_lists), np.int64))
-    return pa.LargeListArray.from_arrays(to_arrow(offsets), values)
+    return build_lists(np.fromiter(map(len, token_lists), np.int64), values)
 
 
 def _to_document(value: object) -> Sequence[str]:
@@ -85,18 +88,19 @@ def batch_documents(documents: Iterable[object]) -> Iterator[DocumentBatch]:
             yield DocumentBatch(to_array(pending))
 
 
-def _get_lengths(documents: pa.Array) -> IntArray:
-    """Return each text's length in bytes, or each token list's length in tokens."""
-    is_text = pa.types.is_large_string(documents.type)
-    return to_numpy(pc.binary_length(documents) if is_text else pc.list_value_length(documents))
+def _slice_batch(batch: DocumentBatch) -> Iterator[DocumentBatch]:
+    """Yield consecutive slices of about `BATCH_CHARACTERS`. A document or a table row is never divided."""
+    documents, mask = batch.documents, batch.get_row_start_mask()
+    scale = 1 if pa.types.is_large_string(documents.type) else _CHARACTERS_PER_TOKEN
+    slice_ids = compute_offsets(scale * get_lengths(documents))[:-1] // BATCH_CHARACTERS
+    starts = np.flatnonzero(mask)[np.diff(slice_ids[mask], prepend=-1) > 0].tolist()
+    for start, stop in itertools.pairwise([*starts, len(documents)]):
+        yield DocumentBatch(documents[start:stop], row_start_mask=mask[start:stop])
 
 
 def slice_documents(documents: pa.Array) -> Iterator[pa.Array]:
-    """Yield consecutive slices of about `BATCH_CHARACTERS`. A document is never divided."""
-    scale = 1 if pa.types.is_large_string(documents.type) else _CHARACTERS_PER_TOKEN
-    slice_ids = compute_offsets(scale * _get_lengths(documents))[:-1] // BATCH_CHARACTERS
-    starts = np.flatnonzero(np.diff(slice_ids, prepend=-1)).tolist()
-    return (documents[start:stop] for start, stop in itertools.pairwise([*starts, len(documents)]))
+    """Yield consecutive slices of `documents` of about `BATCH_CHARACTERS`."""
+    return (batch.documents for batch in _slice_batch(DocumentBatch(documents)))
 
 
 def split_long_texts(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch]:
@@ -104,11 +108,12 @@ def split_long_texts(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch
 
     Batches end once they reach `BATCH_CHARACTERS`, so such a text is always the last of its batch.
     """
-    for documents, is_continuation in batches:
+    for batch in batches:
+        documents, is_continuation, _ = batch
         is_text = pa.types.is_large_string(documents.type)
         content = get_string_bytes(documents[-1:]) if is_text else memoryview(b"")
         if len(content) <= 2 * BATCH_CHARACTERS:
-            yield DocumentBatch(documents, is_continuation)
+            yield batch
             continue
         preceding = documents[:-1]
         while content:
@@ -141,7 +146,10 @@ def coalesce_batches(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch
 def _concat_batches(batches: Sequence[DocumentBatch]) -> DocumentBatch:
     if len(batches) == 1:
         return batches[0]
-    return DocumentBatch(pa.concat_arrays([batch.documents for batch in batches]), batches[0].is_continuation)
+    row_start_mask = np.concatenate([batch.get_row_start_mask() for batch in batches])
+    return DocumentBatch(
+        pa.concat_arrays([batch.documents for batch in batches]), batches[0].is_continuation, row_start_mask
+    )
 
 
 def join_text_columns(rows: pa.Table, column_indices: Sequence[int]) -> pa.Array:
@@ -228,29 +236,31 @@ class DocumentReader:
 
     def _read_table(self, table: InputTable) -> Iterator[DocumentBatch]:
         indices = self.select_text_columns(table)
-        arrays: Iterator[pa.Array]
         if self._by_row:
-            arrays = (build_row_documents(table, rows, indices) for rows in table.iter_batches())
-        elif len(table.column_names) > 1 and len(indices) == 1 and is_item_column(table, indices[0]):
+            return (
+                DocumentBatch(documents)
+                for rows in table.iter_batches()
+                for documents in slice_documents(build_row_documents(table, rows, indices))
+            )
+        if len(table.column_names) > 1 and len(indices) == 1 and is_item_column(table, indices[0]):
             raise Kw2vError(
                 f"{table.name} has single items in {table.format_columns(indices)}, so its rows have no couples. "
                 "Group them with `group_by`, such as by user or order, and optionally `order_by`."
             )
-        else:
-            arrays = self._read_cells(table, indices)
-        return (DocumentBatch(documents) for array in arrays for documents in slice_documents(array))
+        return self._read_cells(table, indices)
 
-    def _read_cells(self, table: InputTable, indices: Sequence[int]) -> Iterator[pa.Array]:
-        """Yield the non-empty cells of the columns at `indices` in row-major order, with one array for each type."""
+    def _read_cells(self, table: InputTable, indices: Sequence[int]) -> Iterator[DocumentBatch]:
+        """Yield the non-empty cells of the columns at `indices` in row-major order, in batches of one type each."""
         converters = {index: to_token_lists if is_token_column(table, index) else to_strings for index in indices}
         for rows in table.iter_batches():
             has_text = np.zeros(len(rows), bool)
             for convert in dict.fromkeys(converters.values()):
                 columns = [convert(rows.column(index)) for index in indices if converters[index] is convert]
                 cells = pa.concat_arrays(columns)
-                row_ids, column_ids = np.nonzero(_get_lengths(cells).reshape(-1, len(rows)).T)
+                row_ids, column_ids = np.nonzero(get_lengths(cells).reshape(-1, len(rows)).T)
                 has_text[row_ids] = True
-                yield cells.take(to_arrow(column_ids * len(rows) + row_ids))
+                documents = cells.take(to_arrow(column_ids * len(rows) + row_ids))
+                yield from _slice_batch(DocumentBatch(documents, row_start_mask=np.diff(row_ids, prepend=-1) > 0))
             self.statistics.record_skipped(int(np.count_nonzero(~has_text)), SkipReason.ROW_WITHOUT_TEXT)
 
     def _read_text_file(self, file: TextFile) -> Iterator[DocumentBatch]:

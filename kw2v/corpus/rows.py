@@ -62,7 +62,7 @@ class RowReader:
                 continue
             if _TEXT_COLUMN not in self.text_columns:
                 self.text_columns.append(_TEXT_COLUMN)
-            for documents, _ in table_or_batches:
+            for documents, *_ in table_or_batches:
                 rows = pa.Table.from_arrays([to_strings(documents)], [_TEXT_COLUMN])
                 yield RowBatch(rows, documents, _join_date_cells(rows, []))
 

@@ -179,3 +179,11 @@ def test_the_estimator_fits_a_finite_tf_dataset_only():
     assert model.transform(dataset.batch(2)).shape == (2, 8)
     with pytest.raises(kw2v.Kw2vError, match="infinite"):
         model.fit(dataset.repeat())
+
+
+def test_word_in_two_cells_of_one_row_has_a_document_count_of_one(monkeypatch):
+    monkeypatch.setattr("kw2v.corpus.documents.BATCH_CHARACTERS", 100)
+    texts = [f"only in row{index}" for index in range(50)]
+    corpus = build_test_corpus(pd.DataFrame({"title": texts, "body": texts}))
+    counts = dict(zip(corpus.vocabulary.tokens, corpus.document_counts, strict=True))
+    assert (counts["only"], {counts[f"row{index}"] for index in range(50)}) == (2, {1})
