@@ -96,6 +96,7 @@ def _select_shard(batches: Iterable[DocumentBatch], workers: WorkerGroup) -> Ite
         indices = np.flatnonzero((row_count + np.cumsum(mask) - 1) % workers.size == workers.rank)
         row_count += int(mask.sum())
         yield DocumentBatch(batch.documents.take(to_arrow(indices)), row_start_mask=mask[indices])
+    workers.require_equal({"the content of the corpus": np.array([checksum])})
 
 
 def _tokenize_batches(
@@ -248,6 +249,7 @@ def build_corpus(
     first_batch = next(batches, DocumentBatch(to_string_array([])))
     base = base_vocabulary or Vocabulary([], infer_tokenizer_config(first_batch.documents, settings.tokens, stop_words))
     config = base.tokenizer_config
+    workers.require_equal({"stop_words": np.array(config.stop_words)})
     totals: Counter[str] = Counter()
     batches = itertools.chain([first_batch], batches)
     shard = _select_shard(batches, workers) if workers.size > 1 else batches

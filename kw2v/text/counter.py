@@ -1,5 +1,6 @@
 """Counting tokens or phrase candidates in bounded memory, on one worker or across several."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +21,9 @@ class WorkerGroup(Protocol):
     def gather(self, message: bytes) -> list[bytes]:
         """Return every worker's message, ordered by rank."""
 
+    def require_equal(self, values: Mapping[str, object]) -> None:
+        """Raise `Kw2vError` on all workers if one of `values` differs between them."""
+
 
 class SingleWorker:
     rank = 0
@@ -27,6 +31,9 @@ class SingleWorker:
 
     def gather(self, message: bytes) -> list[bytes]:
         return [message]
+
+    def require_equal(self, values: Mapping[str, object]) -> None:
+        """Accept any `values`."""
 
 
 class TokenCounts(NamedTuple):

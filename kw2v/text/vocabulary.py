@@ -32,6 +32,7 @@ class Vocabulary:
     """
 
     counts: IntArray | None = None  # The occurrences of each id. Only `make_couple_dataset` sets it.
+    ngrams: Sequence[str] = ()  # The n-grams of a subword model. Only `make_couple_dataset` sets it.
 
     def __init__(
         self,
