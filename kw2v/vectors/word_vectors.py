@@ -8,13 +8,12 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, Unpack, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from kw2v import gensim_compat
 from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, Int32Array, IntArray
 from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
@@ -199,11 +198,6 @@ class WordVectors:
     def of_corpus(self) -> WordVectors:
         """Return the vectors of the words that occur in the corpus, excluding pretrained-only words."""
         return self if self.counts is None or self.counts.all() else self.subset(self.counts > 0)
-
-    if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any attribute.
-
-        def __getattr__(self, name: str) -> NoReturn:
-            raise gensim_compat.make_attribute_error(self, name, gensim_compat.VECTOR_MEMBERS)
 
     def __len__(self) -> int:
         return len(self.words)
