@@ -27,6 +27,7 @@ from kw2v.text.batch_tokenizer import get_surface_form
 from kw2v.text.special_tokens import FIRST_WORD_ID, PAD_ID, SPECIAL_TOKENS, UNKNOWN_ID
 from kw2v.text.vocabulary import Vocabulary
 from kw2v.vectors.couple_weights import CoupleWeights, compute_mean_vector, read_embedding_layers
+from kw2v.vectors.expressions import split_at_signs
 from kw2v.vectors.neighbours import CosineSearch, Matches, find_top_columns, l2_normalize
 from kw2v.vectors.subwords import Subwords, TokenVectors
 
@@ -285,7 +286,8 @@ class WordVectors:
                 if len(characters.symmetric_difference(candidate)) <= 4
             ]
             suggestions = ", ".join(map(format_value, difflib.get_close_matches(word, candidates, 3, 0.7)))
-            return f"Did you mean {suggestions}?" if suggestions else "Try a more frequent word."
+            reason = "" if self.counts is None else " It is absent from the corpus, or below `min_count`."
+            return (f"Did you mean {suggestions}?" if suggestions else "Try a more frequent word.") + reason
 
         return UnknownWordError(f"{format_value(word)} is not in the vocabulary.", get_hint)
 
@@ -301,11 +303,18 @@ class WordVectors:
     def _to_neighbours(self, matches: Matches) -> Neighbours:
         return list(zip(map(self.words.__getitem__, matches.rows.tolist()), matches.scores.tolist(), strict=True))
 
+    def _split_query(self, query: Query) -> Sequence[tuple[Query, int]]:
+        return split_at_signs(query, self.vocabulary) if isinstance(query, str) else [(query, 1)]
+
     def _embed_weighted_queries(
         self, positive: Queries | None, negative: Queries | None
     ) -> tuple[Float32Array, Float32Array, list[int]]:
         """Return the queries' vectors (of unit length for words), their weights, and the rows of their words."""
-        terms = _to_weighted_queries(positive) + _to_weighted_queries(negative, -1)
+        terms = [
+            (operand, sign * weight)
+            for query, weight in _to_weighted_queries(positive) + _to_weighted_queries(negative, -1)
+            for operand, sign in self._split_query(query)
+        ]
         if not terms:
             raise Kw2vError("Expected at least one positive or negative word, got none.")
         vectors, query_rows = [], []

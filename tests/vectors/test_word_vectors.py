@@ -131,3 +131,7 @@ def test_a_table_is_embedded_from_the_training_columns():
     table = pd.DataFrame({"text": ["w5 w6 w7 w8 and more words"] * 2, "verdict": ["w1", "w2"]})
     vectors = kw2v.WordVectors(WORDS, MATRIX, text_columns=["verdict"]).subset(slice(20))
     np.testing.assert_array_equal(vectors.text_vectors(table), VECTORS[["w1", "w2"]])
+
+
+def test_a_query_string_may_be_a_sum():
+    assert dict(VECTORS.most_similar("w1 - w2 + w3")) == pytest.approx(dict(VECTORS.most_similar(["w1", "w3"], ["w2"])))
