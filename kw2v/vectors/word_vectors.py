@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+import kw2v
 from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, Int32Array, IntArray
 from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
-from kw2v.files.paths import PathLike, find_input_paths
+from kw2v.files.paths import PathLike, find_input_paths, is_path
 from kw2v.files.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
 from kw2v.formats.fasttext import HashedNgrams
 from kw2v.formats.writer import write_vector_file
@@ -119,7 +120,7 @@ class WordVectors:
     def from_keras(
         cls,
         model: object,
-        vocabulary: Vocabulary | WordVectors | Sequence[str],
+        vocabulary: Vocabulary | WordVectors | PathLike | Sequence[str],
         table: str = "context",
         remove_mean: bool = True,
     ) -> WordVectors:
@@ -130,6 +131,8 @@ class WordVectors:
         or a list of the tokens by id. `table` is "context", "center" or "mean". `remove_mean` subtracts the mean
         vector, as `kw2v.train` does.
         """
+        if is_path(vocabulary):
+            vocabulary = kw2v.load(vocabulary)  # The lazy public name, since `storage` imports this module.
         counts = vocabulary.counts if isinstance(vocabulary, Vocabulary | WordVectors) else None
         vocabulary = vocabulary.vocabulary if isinstance(vocabulary, WordVectors) else vocabulary
         matrices = read_embedding_layers(model, len(vocabulary))

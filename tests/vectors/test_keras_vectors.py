@@ -123,3 +123,11 @@ def test_a_file_without_words_or_with_external_weights_is_rejected(model_directo
     cli("similar", "model/model.keras", "rain").assert_error("center_table")
     with pytest.warns(UserWarning, match="Ignoring model.keras"):
         np.testing.assert_array_equal(kw2v.load(directory).matrix, kw2v.load(model_directory).matrix)
+
+
+def test_from_keras_takes_the_vocabulary_of_a_saved_model(model_directory):
+    vectors = kw2v.load(model_directory)
+    model = keras.models.load_model(model_directory / "model.keras")
+    copied = kw2v.WordVectors.from_keras(model, str(model_directory))
+    assert copied.words == vectors.words
+    np.testing.assert_allclose(copied.matrix, vectors.matrix, atol=1e-5)
