@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run_command(arguments: argparse.Namespace) -> EmbedResult:
     default_stem = f"{options.get_input_stem(arguments.corpus)}-embeddings"
     output: Path = arguments.output or options.find_unused_file(default_stem, ".npy")
-    validate_embeddings_path(output, arguments.overwrite)
+    validate_embeddings_path(output, arguments.overwrite, [arguments.corpus, arguments.model])
     index = document_options.open_index(arguments)
     index.write_embeddings(output, arguments.overwrite)
     document_options.log_summary(index, arguments)

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from kw2v.arrays import Float32Array
+from kw2v.corpus.documents import CorpusInput
 from kw2v.documents.cache import InputSnapshot
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import validate_overwrite
+from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.paths import PathLike
 from kw2v.pretrained.sentence_models import SentenceModel
 from kw2v.vectors.neighbours import l2_normalize
@@ -58,9 +59,9 @@ def embed_documents(
     return l2_normalize(np.hstack([sentence_embeddings, word_embeddings]))
 
 
-def validate_embeddings_path(output: PathLike, overwrite: bool) -> Path:
+def validate_embeddings_path(output: PathLike, overwrite: bool, inputs: Iterable[CorpusInput] = ()) -> Path:
     path = Path(output).expanduser()
     if path.suffix.lower() not in (".npy", ".parquet"):
         raise Kw2vError(f"Expected an .npy or .parquet file for `output`, got {format_value(path.name)}.")
-    validate_overwrite(path, overwrite)
+    validate_outputs([path], inputs, overwrite)
     return path
