@@ -1,5 +1,6 @@
 """Reads fastText's `.bin` models, which map character n-grams to matrix rows by a hash."""
 
+import itertools
 import os
 import re
 import struct
@@ -16,13 +17,13 @@ from kw2v.text.subwords import WORD_END, WORD_START
 MAGIC_NUMBER = b"\xba\x16\x4f\x2f"
 _HEADER = struct.Struct("<4xii24xiiii4x8xii4x8xq")  # The fields of `_Header`; the padding skips the others.
 _MATRIX_HEADER = struct.Struct("<?2q")  # The fields are is_quantised, row count and column count.
-_DICTIONARY_ENTRY = re.compile(rb"([^\0]*)\0(.{8}).", re.DOTALL)  # A word, its count and its entry type.
+_DICTIONARY_ENTRY = re.compile(rb"([^\0]*+)\0(.{8}).", re.DOTALL)  # A word, its count and its entry type.
+_ENTRY_SUFFIX_BYTES = 10  # The bytes of an entry after its word.
 _END_OF_SENTENCE = b"</s>"  # fastText gives this token no n-grams.
 _FNV_OFFSET_BASIS = np.uint32(2166136261)
 _FNV_PRIME = np.uint32(16777619)
 _SUPERVISED_MODEL_TYPE = 3
 _WORD_BATCH_SIZE = 10_000
-_BLOCK_BYTES = 2**20
 
 
 class _Header(NamedTuple):
@@ -95,41 +96,22 @@ class FastTextModel(NamedTuple):
     ngrams: HashedNgrams
 
 
-def _read_dictionary(block: bytes, stream: IO[bytes], entry_count: int) -> tuple[list[tuple[bytes, ...]], bytes, int]:
-    """Return the (word, count) entries, the bytes read past them, and the dictionary's size in bytes."""
-    entries: list[tuple[bytes, ...]] = []
-    position = consumed_bytes = 0
-    while len(entries) < entry_count:
-        if match := _DICTIONARY_ENTRY.match(block, position):
-            entries.append(match.groups())
-            position = match.end()
-        elif len(block) - position < _BLOCK_BYTES and (next_block := stream.read(_BLOCK_BYTES)):
-            block = block[position:] + next_block
-            consumed_bytes += position
-            position = 0
-        else:
-            raise ValueError("its dictionary is truncated")
-    return entries, block[position:], consumed_bytes + position
-
-
 def read_fasttext_model(prefix: bytes, stream: IO[bytes], filename: str, limit: int | None) -> FastTextModel:
     """Read the first `limit` words of a model. `prefix` holds the bytes already read from `stream`."""
+    can_map = os.path.isfile(filename) and filename.lower().endswith(".bin")
+    content = np.memmap(filename, mode="r").data if can_map else prefix + stream.read()
     try:
-        prefix += stream.read(_HEADER.size)
-        header = _Header(*_HEADER.unpack_from(prefix))
-        entries, remainder, dictionary_bytes = _read_dictionary(prefix[_HEADER.size :], stream, header.entry_count)
-        remainder += stream.read(_MATRIX_HEADER.size)
-        is_quantised, row_count, dim = _MATRIX_HEADER.unpack_from(remainder)
+        header = _Header(*_HEADER.unpack_from(content))
+        matches = itertools.islice(_DICTIONARY_ENTRY.finditer(content, _HEADER.size), header.entry_count)
+        entries = [match.groups() for match in matches]
+        offset = _HEADER.size + sum(len(word) + _ENTRY_SUFFIX_BYTES for word, _ in entries)
+        is_quantised, row_count, dim = _MATRIX_HEADER.unpack_from(content, offset)
         if is_quantised or header.pruned_count > 0:
             raise Kw2vError(f"{filename} is a quantised fastText model. Pass the .bin or .vec that it was made from.")
         has_expected_shape = (row_count, dim) == (header.word_count + header.bucket_count, header.dim)
         if not (has_expected_shape and dim > 0 and 0 < header.word_count <= min(header.entry_count, row_count)):
             raise ValueError("its header and its matrix have inconsistent sizes")
-        if os.path.isfile(filename) and filename.lower().endswith(".bin"):
-            matrix_offset = _HEADER.size + dictionary_bytes + _MATRIX_HEADER.size
-            values = np.asarray(np.memmap(filename, "<f4", "r", matrix_offset, row_count * dim))
-        else:
-            values = np.frombuffer(remainder[_MATRIX_HEADER.size :] + stream.read(), "<f4", row_count * dim)
+        values = np.frombuffer(content, "<f4", row_count * dim, offset + _MATRIX_HEADER.size)
     except Kw2vError:
         raise
     except (ValueError, struct.error) as error:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kw2v.layers.initializers import MatrixInitializer
 from kw2v.layers.keras_scope import require_tensorflow
-from kw2v.layers.tf_tokenizer import TfTokenizer, TokenTensors, compute_padding_mask, validate_text_shape
+from kw2v.layers.tf_tokenizer import TfTokenizer, TokenTensors, validate_text_shape
 from kw2v.settings import validate_choice, validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
 from kw2v.storage.vocabulary import build_id_matrix, deserialize_vocabulary, serialize_vocabulary
@@ -114,7 +114,7 @@ class TextEncoder(keras.layers.Layer):
             return None
         if keras.backend.is_keras_tensor(texts):
             return keras.KerasTensor((texts.shape[0], self._padded_length), "bool")
-        return self._pad_sequences(compute_padding_mask(self.tokenizer.tokenize(texts), self._max_length))
+        return self._pad_sequences(self.embed(self.tokenizer.tokenize(texts))["mask"])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         validate_text_shape(input_shape)

@@ -267,12 +267,3 @@ class TfTokenizer(tf.Module):
             "mask": padded_indices > 0,
             "sentence": tf.ensure_shape(sentence, [None, dim]),
         }
-
-
-def compute_padding_mask(token_tensors: TokenTensors, max_length: int | None) -> tf.Tensor:
-    """Return the "mask" of `TfTokenizer.embed` without computing the vectors."""
-    _, row_ids, text_count = token_tensors
-    lengths = tf.math.unsorted_segment_sum(tf.ones_like(row_ids), row_ids, text_count)
-    if max_length is not None:
-        lengths = tf.minimum(lengths, max_length)
-    return tf.sequence_mask(lengths, tf.reduce_max(tf.pad(lengths, [[0, 1]], constant_values=1)))

@@ -31,11 +31,6 @@ class HasFittedVectors(Protocol):
 type VectorsLike = WordVectors | PathLike | HasVectors | HasFittedVectors
 
 
-def _validate_no_table(path: Path, table: str | None) -> None:
-    if table and path.exists():
-        raise Kw2vError(f"{path} contains only one table. `table` needs a model directory.")
-
-
 def _load_vector_file(path: Path, limit: int | None, encoding: str | None) -> WordVectors:
     files = list_input_files(path)
     if len(files) > 1:
@@ -47,19 +42,6 @@ def _load_vector_file(path: Path, limit: int | None, encoding: str | None) -> Wo
     fasttext_config = build_tokenizer_config("cased", LanguageTraits(is_segmented=True))
     vocabulary = Vocabulary(words, fasttext_config if hashed_ngrams else DEFAULT_TOKENIZER_CONFIG)
     return WordVectors(vocabulary, freeze_array(matrix), hashed_ngrams, counts)
-
-
-def _load_keras_file(path: Path, table: str | None) -> WordVectors:
-    if (vectors := read_text_encoder(path)) is not None:
-        _validate_no_table(path, table)
-        return vectors
-    if list_managed_files(path.parent, WORD2VEC) is None:
-        raise Kw2vError(
-            f"{path} has no words: expected a couple model inside its model directory, or a model with one "
-            "kw2v.text_encoder layer. Move it into that directory, or use "
-            "kw2v.WordVectors.from_keras(model, vocabulary)."
-        )
-    return read_word_vectors(path.parent, table, keras_path=path)
 
 
 def load(
@@ -74,12 +56,23 @@ def load(
     """
     path = Path(model).expanduser()
     limit = None if limit is None else validate_number("limit", limit, int, 1, 2**62)
+    is_keras_file = path.suffix.lower() == ".keras" and path.is_file()
+    encoder_vectors = read_text_encoder(path) if is_keras_file else None
     if path.is_dir() and not is_saved_model(path):
         vectors = read_word_vectors(path, table)
-    elif path.suffix.lower() == ".keras" and path.is_file():
-        vectors = _load_keras_file(path, table)
+    elif is_keras_file and encoder_vectors is None:
+        if list_managed_files(path.parent, WORD2VEC) is None:
+            raise Kw2vError(
+                f"{path} has no words: expected a couple model inside its model directory, or a model with one "
+                "kw2v.text_encoder layer. Move it into that directory, or use "
+                "kw2v.WordVectors.from_keras(model, vocabulary)."
+            )
+        vectors = read_word_vectors(path.parent, table, keras_path=path)
+    elif table and path.exists():
+        raise Kw2vError(f"{path} contains only one table. `table` needs a model directory.")
+    elif encoder_vectors is not None:
+        vectors = encoder_vectors
     else:
-        _validate_no_table(path, table)
         vectors = read_saved_model(path) if path.is_dir() else _load_vector_file(path, limit, encoding)
     return vectors if limit is None else vectors.subset(slice(limit))
 

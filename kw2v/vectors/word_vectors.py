@@ -8,7 +8,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, overload
+from typing import TYPE_CHECKING, Unpack, cast, overload
 
 import numpy as np
 import pyarrow as pa
@@ -55,10 +55,9 @@ def _to_weighted_queries(queries: Queries | None, default_weight: float = 1) -> 
     """Pair each query with `default_weight`, unless it is a (query, weight) pair as in gensim."""
     if queries is None:
         return []
-    if isinstance(queries, str) or not isinstance(queries, Iterable):
-        return [(queries, default_weight)]
-    if isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind in "fi":
-        return [(queries, default_weight)]
+    is_vector = isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind in "fi"
+    if is_vector or isinstance(queries, str) or not isinstance(queries, Iterable):
+        return [(cast("Query", queries), default_weight)]
     return [query if isinstance(query, tuple) else (query, default_weight) for query in queries]
 
 
@@ -214,13 +213,9 @@ class WordVectors:
 
     def __contains__(self, word: object) -> bool:
         """Return True if `word` is in the vocabulary. With subwords, other words may have a vector too."""
-        if isinstance(word, str):
-            return word in self.vocabulary
-        return isinstance(word, numbers.Integral) and str(word) in self.vocabulary.token_to_id
+        return isinstance(word, _WORD_TYPES) and str(word) in self.vocabulary
 
-    def has_index_for(self, word: str) -> bool:
-        """gensim's name for `word in vectors`."""
-        return word in self
+    has_index_for = __contains__  # gensim's name.
 
     def __getitem__(self, words: str | int | Iterable[Query]) -> Float32Array:
         """Return the vector of a word, or a row for each of several words."""
@@ -244,13 +239,13 @@ class WordVectors:
     def _get_row(self, word: str) -> int:
         if word not in self:
             raise self._make_unknown_word_error(str(word))
-        return self.vocabulary.get_id_list(self.vocabulary.tokenize_query(str(word)))[0] - FIRST_WORD_ID
+        return self._find_rows(self.vocabulary.tokenize_query(str(word)))[0]
 
     def _embed_query(self, query: Query) -> tuple[Float32Array, list[int]]:
         """Return the vector of `query` and the matrix rows of its words. Several tokens give their mean."""
+        # Training converts integer item ids to strings.
+        query = str(query) if isinstance(query, numbers.Integral) else query
         if not isinstance(query, str):
-            if isinstance(query, numbers.Integral):  # Training converts integer item ids to strings.
-                return self._embed_query(str(query))
             if np.shape(query) != (self.dim,) or not np.isfinite(query).all():
                 raise Kw2vError(f"Expected a word or {self.dim} finite numbers as a query, got {format_value(query)}.")
             return np.asarray(query, np.float32), []
@@ -269,8 +264,6 @@ class WordVectors:
             return self.matrix[token_id - FIRST_WORD_ID].copy(), [token_id - FIRST_WORD_ID]
         tokens = self.vocabulary.tokenize_query(query)
         rows = self._find_rows(tokens)
-        if len(rows) == len(tokens) == 1:
-            return self.matrix[rows[0]].copy(), rows
         vectors, has_vector = self.embed_tokens(tokens)
         if not tokens or not has_vector.all():
             raise self._make_unknown_word_error(tokens[has_vector.argmin()] if tokens else query)
