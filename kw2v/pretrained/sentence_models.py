@@ -9,9 +9,7 @@ import functools
 import hashlib
 import itertools
 import json
-import mmap
 import os
-import posixpath
 import re
 import unicodedata
 import warnings
@@ -22,7 +20,7 @@ from typing import override
 
 import numpy as np
 
-from kw2v.arrays import Float32Array, Int64Array
+from kw2v.arrays import Float32Array
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.paths import PathLike, is_path
 from kw2v.pretrained import sentence_settings
@@ -34,12 +32,12 @@ from kw2v.pretrained.huggingface import (
     parse_hub_name,
     wrap_read_errors,
 )
+from kw2v.pretrained.onnx_graph import OnnxGraph
 from kw2v.pretrained.sentence_settings import (
     ENCODER_FILE,
     MODEL_SETTINGS_FILE,
     MODULES_FILE,
     POOLING_FILE,
-    POOLING_FUNCTIONS,
     Pooling,
     SentenceSettings,
 )
@@ -50,7 +48,6 @@ from kw2v.pretrained.token_embeddings import (
     load_tokenizer,
     read_token_embeddings,
 )
-from kw2v.settings import resolve_thread_count
 from kw2v.storage.checksums import compute_checksum
 from kw2v.vectors.neighbours import l2_normalize
 
@@ -64,13 +61,10 @@ _ALIASES = {
 _CONFIG_FILE = "config.json"
 # In order of preference. Quantized weights are used if the model has no others.
 _ONNX_FILES = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
-# A tensor's `external_data` entry in protobuf's encoding: the key "location", and then the length of a filename.
-_EXTERNAL_DATA_ENTRY = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 _TRANSFORMER_MODULES = ("Transformer", "Pooling", "Normalize")
 _MODEL2VEC_MAX_TOKENS = 512  # The default of model2vec.
 _MAX_CHARACTERS_PER_TOKEN = 16  # Longer texts are truncated first, to bound tokenization time.
 _TEXT_BATCH_SIZE = 8192
-_ONNX_BATCH_TOKENS = 1024
 
 
 def _count_characters(text: str) -> int:
@@ -226,36 +220,17 @@ class TransformerModel(SentenceModel):
     def __init__(
         self, name: str, files: ModelFiles, settings_files: ModelFiles, onnx_filename: str, threads: int
     ) -> None:
-        import onnxruntime
-
-        onnx_path = files.get_file(onnx_filename)
-        super().__init__(
-            name, [files, settings_files], onnx_path, sentence_settings.read_settings(files, settings_files)
-        )
-        with onnx_path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
-            data_filenames = {
-                graph[entry.end() : entry.end() + ord(entry[1])] for entry in _EXTERNAL_DATA_ENTRY.finditer(graph)
-            }
-            # Dynamic quantization takes its scale from the whole batch, so a text's embedding would depend on others.
-            self._batch_tokens = 1 if graph.find(b"DynamicQuantize") >= 0 else _ONNX_BATCH_TOKENS
-        for filename in data_filenames:
-            files.get_file(posixpath.join(posixpath.dirname(onnx_filename), filename.decode()))
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = resolve_thread_count(threads)
-        options.log_severity_level = 4  # Logs only fatal errors; other errors raise exceptions.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(onnx_path, options, providers=["CPUExecutionProvider"])
-        outputs = self._session.get_outputs()
-        self._output = next((output for output in outputs if output.name == "sentence_embedding"), outputs[0])
+        settings = sentence_settings.read_settings(files, settings_files)
+        super().__init__(name, [files, settings_files], files.get_file(onnx_filename), settings)
+        self._graph = OnnxGraph(files, onnx_filename, threads)
         self._pooling = self._read_pooling(settings_files)
 
     def _read_pooling(self, files: ModelFiles) -> Pooling | None:
         """Return the pooling to apply to the graph's output, or None if the graph itself pools."""
-        if self._output.name == "logits":
+        if self._graph.output.name == "logits":
             raise sentence_settings.make_unsupported_error(self._sources[0], "the output logits instead of embeddings")
-        has_all_modules = self._output.name == "sentence_embedding"
-        is_pooled = has_all_modules or len(self._output.shape) == 2
+        has_all_modules = self._graph.output.name == "sentence_embedding"
+        is_pooled = has_all_modules or len(self._graph.output.shape) == 2
         module_paths = {} if has_all_modules else sentence_settings.read_module_paths(files, _TRANSFORMER_MODULES)
         pooling = sentence_settings.read_pooling(files, module_paths)
         has_prompt = self._settings.query_prompt or self._settings.document_prompt
@@ -279,26 +254,10 @@ class TransformerModel(SentenceModel):
         # Batch the texts by token count, so that no padding is needed. A text without tokens to pool stays zero.
         by_length = sorted((len(ids), index) for index, ids in enumerate(id_lists) if len(ids) > start)
         for length, group in itertools.groupby(by_length, lambda pair: pair[0]):
-            for batch in itertools.batched(group, max(1, self._batch_tokens // length), strict=False):
+            for batch in itertools.batched(group, max(1, self._graph.batch_tokens // length), strict=False):
                 indices = [index for _, index in batch]
-                yield indices, self._run_session(np.array([id_lists[index] for index in indices], np.int64), start)
-
-    def _run_session(self, token_ids: Int64Array, pooling_start: int) -> Float32Array:
-        available_inputs = {
-            "input_ids": token_ids,
-            "attention_mask": np.ones_like(token_ids),
-            "token_type_ids": np.zeros_like(token_ids),
-            "position_ids": np.indices(token_ids.shape, np.int64)[1],
-        }
-        inputs = {node.name: available_inputs[node.name] for node in self._session.get_inputs()}
-        states: Float32Array = self._session.run([self._output.name], inputs)[0].astype(np.float32, copy=False)
-        if self._pooling is None:
-            return states
-        positions = np.arange(pooling_start, states.shape[1], dtype=np.float32) + 1
-        return np.hstack(
-            [POOLING_FUNCTIONS[mode](states[:, pooling_start:], positions) for mode in self._pooling.modes],
-            dtype=np.float32,
-        )
+                states = self._graph.run(np.array([id_lists[index] for index in indices], np.int64))
+                yield indices, self._pooling.reduce_states(states, start) if self._pooling else states
 
 
 def _find_settings_files(files: ModelFiles, revisions: Mapping[str, str]) -> ModelFiles:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from kw2v.arrays import Float32Array, FloatArray
 from kw2v.errors import Kw2vError, format_value
 from kw2v.pretrained.huggingface import ModelFiles
@@ -16,7 +18,7 @@ MODEL_SETTINGS_FILE = "config_sentence_transformers.json"
 NO_TOKEN_LIMIT = 2**31
 
 # Each reduces states of shape (texts, tokens, dim), without padding, to (texts, dim). `positions` count from 1.
-POOLING_FUNCTIONS: dict[str, Callable[[Float32Array, Float32Array], FloatArray]] = {
+_POOLING_FUNCTIONS: dict[str, Callable[[Float32Array, Float32Array], FloatArray]] = {
     "cls": lambda states, positions: states[:, 0],
     "max": lambda states, positions: states.max(axis=1),
     "mean": lambda states, positions: states.mean(axis=1),
@@ -58,6 +60,13 @@ class Pooling(NamedTuple):
     modes: list[str]
     includes_prompt: bool
 
+    def reduce_states(self, states: Float32Array, start: int) -> Float32Array:
+        """Pool each text's token states from the index `start` on, and concatenate the modes."""
+        positions = np.arange(start, states.shape[1], dtype=np.float32) + 1
+        return np.hstack(
+            [_POOLING_FUNCTIONS[mode](states[:, start:], positions) for mode in self.modes], dtype=np.float32
+        )
+
 
 def make_unsupported_error(files: ModelFiles, feature: str) -> Kw2vError:
     return Kw2vError(f"{files.location} has {feature}, which kw2v does not support. Choose another `sentence_model`.")
@@ -91,7 +100,7 @@ def read_pooling(files: ModelFiles, module_paths: Mapping[str, str]) -> Pooling 
     values = _read_supported_keys(files, filename, _POOLING_KEYS)
     modes = values.get("pooling_mode") or [mode for key, mode in _POOLING_FLAGS.items() if values.get(key)] or "mean"
     modes = [modes] if isinstance(modes, str) else modes
-    if not POOLING_FUNCTIONS.keys() >= set(modes):
+    if not _POOLING_FUNCTIONS.keys() >= set(modes):
         raise make_unsupported_error(files, f"the setting pooling_mode={format_value(modes, 80)} in {filename}")
     return Pooling(modes, values.get("include_prompt", True))
 
