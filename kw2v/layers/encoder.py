@@ -22,9 +22,20 @@ _MAX_CONSTANT_SIZE = 2**21  # Keras serializes a `Constant` as a JSON list, at s
 
 
 def embedding_layer(vectors: VectorsLike, trainable: bool = False, name: str | None = None) -> keras.layers.Embedding:
-    """Return a stock `Embedding` for the ids of `vectors.ids(texts)`. Padding is masked, and OOV words are zeros.
+    """Create a stock `Embedding` layer that holds word vectors.
 
-    `vectors` is a `WordVectors` or a model's path. `trainable` and `name` are the layer's.
+    Args:
+        vectors: `WordVectors`, a fitted model, or a path that `kw2v.load` opens.
+        trainable: Whether training updates the vectors.
+        name: The layer's name.
+
+    Returns:
+        A layer for the ids of `vectors.ids(texts)`. Padding is masked, and out-of-vocabulary words are zeros.
+
+    Example:
+        >>> vectors = WordVectors(["tea", "coffee"], [[1, 0], [0, 1]])
+        >>> embedding_layer(vectors)(vectors.ids(["Coffee"], length=2)).numpy().tolist()
+        [[[0.0, 1.0], [0.0, 0.0]]]
     """
     vectors = resolve_vectors(vectors)
     if vectors.matrix.size <= _MAX_CONSTANT_SIZE:
@@ -40,9 +51,20 @@ def embedding_layer(vectors: VectorsLike, trainable: bool = False, name: str | N
 
 @keras.saving.register_keras_serializable("kw2v")
 class TextEncoder(keras.layers.Layer):
-    """Maps strings (N,) to a masked sequence of vectors (N, T, D), or to their mean (N, D). See `text_encoder`."""
+    """A layer that maps raw strings to word vectors. Create it with `kw2v.text_encoder`.
 
-    # The parameter and weight names are stored in .keras files. `lexicon` is a `SerializedVocabulary` as JSON.
+    Args:
+        lexicon: The words, tokenizer config, phrases and n-grams, as JSON.
+        dim: The number of dimensions, D.
+        output: "embeddings" for masked sequences (N, T, D), or "sentence" for their means (N, D).
+        length: The number of tokens to truncate each text to, or None.
+        pad_to_length: Whether T is always `length`, instead of that of the batch's longest text.
+        embeddings_initializer: The initializer of the words' matrix, which has a row for each id.
+        ngram_initializer: The initializer of the n-grams' matrix.
+        **layer_options: The arguments of `keras.layers.Layer`, such as `trainable` and `name`.
+    """
+
+    # The parameter and weight names are stored in .keras files.
     def __init__(
         self,
         lexicon: str,
@@ -144,11 +166,25 @@ def text_encoder(
     length: int | None = None,
     name: str | None = None,
 ) -> TextEncoder:
-    """Return a layer that tokenizes raw strings as `vectors` does, and embeds them.
+    """Create a layer that tokenizes raw strings as training did, and embeds them.
 
-    `vectors` is a `WordVectors` or a model's path. `output` is "embeddings" for masked sequences (N, T, D), or
-    "sentence" for their means (N, D). `length` truncates or pads each text to that many tokens; by default T is the
-    longest text of the batch. `trainable` and `name` are the layer's.
+    Args:
+        vectors: `WordVectors`, a fitted model, or a path that `kw2v.load` opens.
+        trainable: Whether training updates the vectors.
+        output: "embeddings" for masked sequences (N, T, D), or "sentence" for their means (N, D).
+        length: The number of tokens to truncate or pad each text to. By default T is the batch's longest text.
+        name: The layer's name.
+
+    Returns:
+        A `TextEncoder`, which takes strings of shape (N,) or (N, 1).
+
+    Raises:
+        Kw2vError: If `output` or `length` is invalid, or if Keras does not run on TensorFlow.
+
+    Example:
+        >>> encoder = text_encoder(WordVectors(["tea", "coffee"], [[1, 0], [0, 1]]), output="sentence")
+        >>> encoder(["Tea or coffee?"]).numpy().tolist()
+        [[0.5, 0.5]]
     """
     vectors = resolve_vectors(vectors)
     return TextEncoder(

@@ -47,12 +47,28 @@ def _load_vector_file(path: Path, limit: int | None, encoding: str | None) -> Wo
 def load(
     model: PathLike, table: str | None = None, limit: int | None = None, encoding: str | None = None
 ) -> WordVectors:
-    """Load the vectors of `model`: a model directory, its SavedModel, a `.keras` file, or a vector file.
+    """Load word vectors. This never runs code from the model.
 
-    A `.keras` file is a couple model inside its model directory, or any model with one `text_encoder` layer. A vector
-    file has the format of word2vec, GloVe or fastText. Loading never runs code from the model.
-    `table` selects a directory's "context" or "center" table, or their "mean". `limit` keeps only the first words.
-    `encoding` is that of a vector file's words, if it is not UTF-8.
+    Args:
+        model: The path of a model directory, of its SavedModel, of a `.keras` file, or of a vector file in the format
+            of word2vec, GloVe or fastText. A `.keras` file is a couple model inside its model directory, or any model
+            with one `text_encoder` layer.
+        table: For a model directory, the matrix to use: "context", "center" or their "mean".
+        limit: If set, only that many of the first words are loaded.
+        encoding: The encoding of a vector file's words, if it is not UTF-8.
+
+    Returns:
+        The `WordVectors`.
+
+    Raises:
+        Kw2vError: If `model` is missing, corrupt, or of an unsupported format.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as directory:
+        ...     WordVectors(["tea", "coffee"], [[1, 0], [0, 1]]).save_word2vec_format(f"{directory}/drinks.vec")
+        ...     load(f"{directory}/drinks.vec")
+        <WordVectors: 2 words, 2 dimensions>
     """
     path = Path(model).expanduser()
     limit = None if limit is None else validate_number("limit", limit, int, 1, 2**62)

@@ -76,15 +76,29 @@ def _validate_topn(topn: int) -> int:
 
 
 class WordVectors:
-    """Words and their vectors. `kw2v.load` and training return them, or pass `words` and a `matrix`.
-
-    `matrix[i]` is the vector of `words[i]`, and `counts[i]`, if known, is that word's count in the corpus.
-    `document_counts[i]`, if known, is the number of documents that contain it, capped at 2.
-    `subwords` give vectors to out-of-vocabulary words. `text_columns` are the table columns of the training corpus.
-    `get_couple_weights` returns the two matrices that `predict_contexts` needs, and is called on first use.
+    """Words and their vectors, as `kw2v.load` and training return them.
 
     A query is a word or a vector. A word is tokenized as in training, and several tokens give their mean.
-    Words with a count of 0, such as pretrained-only words, are returned as neighbours only with `all_words=True`.
+    `vectors[word]` is a word's vector, `vectors[words]` has a row for each, and `word in vectors` tests membership.
+
+    Args:
+        words: The words, most frequent first, or a `Vocabulary` that also holds the tokenizer.
+        matrix: An array of shape (word count, dim), whose row `i` is the vector of `words[i]`.
+        subwords: Character n-gram embeddings, which give vectors to out-of-vocabulary words.
+        counts: Each word's count in the corpus. A word with a count of 0 is a neighbour only with `all_words=True`.
+        document_counts: The number of documents that contain each word, capped at 2.
+        text_columns: The table columns of the training corpus, which are read from later tables by default.
+        get_couple_weights: Returns the two matrices that `predict_contexts` needs. It is called on first use.
+
+    Raises:
+        Kw2vError: If `matrix` does not have a row for each word.
+
+    Example:
+        >>> vectors = WordVectors(["tea", "coffee", "spade"], [[3, 4], [4, 3], [-4, 3]])
+        >>> round(vectors.similarity("Tea", "coffee"), 2)
+        0.96
+        >>> vectors.doesnt_match(["tea", "coffee", "spade"])
+        'spade'
     """
 
     def __init__(
@@ -123,12 +137,21 @@ class WordVectors:
         table: str = "context",
         remove_mean: bool = True,
     ) -> WordVectors:
-        """Copy the current vectors out of a Keras `model`, such as one of `kw2v.build_couple_model`.
+        """Copy the current vectors out of a Keras model, such as one from `kw2v.build_couple_model`.
 
-        This reads the `Embedding` layers named `center_table` and `context_table`, or else the model's only two (center
-        first) or only one. `vocabulary` is that of `make_couple_dataset`, the `WordVectors` whose ids the model takes,
-        or a list of the tokens by id. `table` is "context", "center" or "mean". `remove_mean` subtracts the mean
-        vector, as `kw2v.train` does.
+        Args:
+            model: A model with `Embedding` layers named `center_table` and `context_table`, or else with only two
+                (center first) or only one.
+            vocabulary: The ids that the model takes: the vocabulary of `make_couple_dataset`, `WordVectors`, the path
+                of a saved model, or a list of the tokens by id.
+            table: The matrix to use: "context", "center" or their "mean".
+            remove_mean: Whether to subtract the mean vector, as `kw2v.train` does.
+
+        Returns:
+            The vectors of the words, without special tokens.
+
+        Raises:
+            Kw2vError: If the layers are not found, or their size differs from that of `vocabulary`.
         """
         if is_path(vocabulary):
             vocabulary = kw2v.load(vocabulary)  # The lazy public name, since `storage` imports this module.
@@ -185,7 +208,14 @@ class WordVectors:
         return {word: row for row, word in enumerate(self.words)}
 
     def subset(self, rows: RowSelector) -> WordVectors:
-        """Return the vectors of `rows`: a slice, row indices or a boolean mask."""
+        """Select some of the words.
+
+        Args:
+            rows: A slice, row indices or a boolean mask.
+
+        Returns:
+            The vectors of `rows`, with the same tokenizer.
+        """
         words = self.words[rows] if isinstance(rows, slice) else np.array(self.words, object)[rows].tolist()
         get_weights = self._get_couple_weights
         return WordVectors(
@@ -199,7 +229,11 @@ class WordVectors:
         )
 
     def of_corpus(self) -> WordVectors:
-        """Return the vectors of the words that occur in the corpus, excluding pretrained-only words."""
+        """Select the words that occur in the corpus.
+
+        Returns:
+            The vectors without pretrained-only words.
+        """
         return self if self.counts is None or self.counts.all() else self.subset(self.counts > 0)
 
     def __len__(self) -> int:
@@ -212,7 +246,14 @@ class WordVectors:
         return f"<WordVectors: {len(self):,} words, {self.dim} dimensions>"
 
     def __contains__(self, word: object) -> bool:
-        """Return True if `word` is in the vocabulary. With subwords, other words may have a vector too."""
+        """Test whether a word is in the vocabulary. With subwords, other words may have a vector too.
+
+        Args:
+            word: A word or an integer item id.
+
+        Returns:
+            True if `word` is exactly one in-vocabulary token.
+        """
         return isinstance(word, _WORD_TYPES) and str(word) in self.vocabulary
 
     has_index_for = __contains__  # gensim's name.
@@ -226,11 +267,34 @@ class WordVectors:
         return np.array([self._embed_query(word)[0] for word in words], np.float32).reshape(-1, self.dim)
 
     def get_vector(self, word: str, norm: bool = False) -> Float32Array:
-        """Return the vector of `word`, scaled to unit length if `norm` is True."""
+        """Look up a word's vector.
+
+        Args:
+            word: The word.
+            norm: Whether to scale the vector to unit length.
+
+        Returns:
+            An array of shape (dim,).
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         return l2_normalize(self[word]) if norm else self[word]
 
     def get_vecattr(self, word: str, attr: str) -> int:
-        """Return the count of `word` in the corpus. As in gensim, `attr` is "count"."""
+        """Look up a word's count, as in gensim.
+
+        Args:
+            word: The word.
+            attr: Must be "count".
+
+        Returns:
+            The number of occurrences of `word` in the corpus.
+
+        Raises:
+            UnknownWordError: If `word` is not in the vocabulary.
+            Kw2vError: If the vectors have no counts.
+        """
         validate_choice("attr", attr, ("count",))
         if self.counts is None:
             raise Kw2vError("These vectors have no counts. Load a model directory to get them.")
@@ -346,10 +410,28 @@ class WordVectors:
         restrict_vocab: int | None = None,
         all_words: bool = False,
     ) -> Neighbours | FloatArray:
-        """Return the `topn` (word, cosine) pairs nearest to the sum of `positive` minus the sum of `negative`.
+        """Find the words nearest to the sum of `positive` minus the sum of `negative`.
 
-        A query may be a (word, weight) pair. `restrict_vocab` searches only that many of the most frequent words.
-        `all_words` includes words that are not in the corpus. `topn=None` returns an array of every word's cosine.
+        Args:
+            positive: A query or a list of queries. In a list, a query may be a (word, weight) pair. A string may be a
+                sum, such as "king - man + woman".
+            negative: The queries to subtract.
+            topn: The number of words to return, or None for every word's cosine.
+            restrict_vocab: If set, only that many of the most frequent words are searched.
+            all_words: Whether to include words that are not in the corpus, such as pretrained-only words.
+
+        Returns:
+            (word, cosine) pairs in descending order, without the query's words. With `topn=None`, an array that is
+            parallel to `words`.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+
+        Example:
+            >>> words = ["man", "woman", "king", "queen", "spade"]
+            >>> vectors = WordVectors(words, [[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 1, 1], [1, 0, -1]])
+            >>> [word for word, cosine in vectors.most_similar("king - man + woman", topn=1)]
+            ['queen']
         """
         vectors, weights, query_rows = self._embed_weighted_queries(positive, negative)
         direction = (weights @ vectors)[None]
@@ -361,7 +443,19 @@ class WordVectors:
         )
 
     def similar_by_word(self, word: Query, topn: int = 10, restrict_vocab: int | None = None) -> Neighbours:
-        """gensim's name for `most_similar` of one `word` or vector, with the same `topn` and `restrict_vocab`."""
+        """Find the words nearest to one word or vector. This is gensim's name for `most_similar`.
+
+        Args:
+            word: A word or a vector.
+            topn: The number of words to return.
+            restrict_vocab: If set, only that many of the most frequent words are searched.
+
+        Returns:
+            (word, cosine) pairs in descending order, without the query's words.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         return self.most_similar(word, topn=topn, restrict_vocab=restrict_vocab)
 
     similar_by_vector = similar_by_word
@@ -369,9 +463,19 @@ class WordVectors:
     def most_similar_cosmul(
         self, positive: Queries | None = None, negative: Queries | None = None, topn: int = 10, all_words: bool = False
     ) -> Neighbours:
-        """Rank by 3CosMul: the product of the similarities to `positive` over that of the similarities to `negative`.
+        """Rank words by 3CosMul: the product of their similarities to `positive`, over that to `negative`.
 
-        `topn` and `all_words` are as in `most_similar`.
+        Args:
+            positive: A query or a list of queries.
+            negative: The queries in the denominator.
+            topn: The number of words to return.
+            all_words: Whether to include words that are not in the corpus, such as pretrained-only words.
+
+        Returns:
+            (word, score) pairs in descending order, without the query's words.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
         """
         vectors, weights, query_rows = self._embed_weighted_queries(positive, negative)
         search = self._get_search(all_words)
@@ -382,7 +486,20 @@ class WordVectors:
     def most_similar_batch(
         self, queries: Queries, topn: int = 10, restrict_vocab: int | None = None, all_words: bool = False
     ) -> list[Neighbours]:
-        """Return `most_similar` of each of the `queries`, with the same `topn`, `restrict_vocab` and `all_words`."""
+        """Find the nearest words of many queries, faster than by `most_similar` of each.
+
+        Args:
+            queries: Words or vectors.
+            topn: The number of words to return for each query.
+            restrict_vocab: If set, only that many of the most frequent words are searched.
+            all_words: Whether to include words that are not in the corpus, such as pretrained-only words.
+
+        Returns:
+            A list of (word, cosine) pairs for each query.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         embedded_queries = [self._embed_query(query) for query, _ in _to_weighted_queries(queries)]
         vectors = np.array([vector for vector, _ in embedded_queries])
         query_rows = [rows for _, rows in embedded_queries]
@@ -394,29 +511,75 @@ class WordVectors:
     ) -> Neighbours:
         """Solve "`a` is to `b` as `c` is to what?": `analogy("paris", "france", "london")` returns countries.
 
-        `method` is "3cosadd" or "3cosmul". `topn` and `all_words` are as in `most_similar`.
+        Args:
+            a: The first word of the example pair.
+            b: The second word of the example pair.
+            c: The word that corresponds to `a`.
+            topn: The number of words to return.
+            method: "3cosadd" for `most_similar`, or "3cosmul" for `most_similar_cosmul`.
+            all_words: Whether to include words that are not in the corpus, such as pretrained-only words.
+
+        Returns:
+            (word, score) pairs in descending order, without the query's words.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
         """
         if validate_choice("method", method.lower(), ANALOGY_METHODS) == "3cosadd":
             return self.most_similar([b, c], [a], topn, all_words=all_words)
         return self.most_similar_cosmul([b, c], [a], topn, all_words)
 
     def similarity(self, first: Query, second: Query) -> float:
-        """Return the cosine similarity of the words `first` and `second`."""
+        """Compare two words.
+
+        Args:
+            first: A word or a vector.
+            second: Another word or vector.
+
+        Returns:
+            Their cosine similarity, from -1 to 1.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         first_vector = self._embed_query(first)[0]
         second_vector = self._embed_query(second)[0]
         norm_product = math.sqrt(float(first_vector @ first_vector) * float(second_vector @ second_vector))
         return float(first_vector @ second_vector) / (norm_product or 1)
 
     def distance(self, first: Query, second: Query) -> float:
-        """Return the cosine distance of the words `first` and `second`: 1 minus their similarity."""
+        """Compare two words.
+
+        Args:
+            first: A word or a vector.
+            second: Another word or vector.
+
+        Returns:
+            Their cosine distance, which is 1 minus their `similarity`.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         return 1 - self.similarity(first, second)
 
     def predict_contexts(self, words: str | Sequence[str], topn: int = 10, weighted: bool = False) -> Neighbours:
-        """Return the `topn` most probable context words of a word or a list of `words`, as (word, probability) pairs.
+        """Find the words that are most likely to occur beside `words`.
 
         The probability is σ(center · context), where center is the mean center vector of `words`. It measures how much
-        more often than by chance two words co-occur. With `weighted`, it is P(context | words), which multiplies that
-        ratio by the context's frequency: use it to predict the next item. The query words are excluded.
+        more often than by chance two words co-occur.
+
+        Args:
+            words: A word or a list of words.
+            topn: The number of words to return.
+            weighted: Whether to return P(context | words), which multiplies that ratio by the context's frequency.
+                Use it to predict the next item.
+
+        Returns:
+            (word, probability) pairs in descending order, without `words`.
+
+        Raises:
+            UnknownWordError: If a word is not in the vocabulary.
+            Kw2vError: If the vectors have only one matrix, as those of a vector file do.
         """
         if self._get_couple_weights is None:
             raise Kw2vError("predict_contexts needs both tables, and these vectors have one. Load a model directory.")
@@ -435,20 +598,48 @@ class WordVectors:
         return self._to_neighbours(Matches(rows, np.exp(logits[rows] - log_normalizer)))
 
     def n_similarity(self, first: Sequence[str], second: Sequence[str]) -> float:
-        """Return the cosine similarity of the mean vectors of the word lists `first` and `second`."""
+        """Compare two lists of words.
+
+        Args:
+            first: One or more words.
+            second: One or more other words.
+
+        Returns:
+            The cosine similarity of the lists' mean vectors.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         if not (len(first) and len(second)):
             raise Kw2vError(f"Expected at least one word in each list, got {len(first)} and {len(second)}.")
         return self.similarity(*(np.atleast_2d(self[words]).mean(axis=0) for words in (first, second)))
 
     def doesnt_match(self, words: Sequence[str]) -> str:
-        """Return the word in `words` with the lowest cosine similarity to their mean vector."""
+        """Find the word that is least like the others.
+
+        Args:
+            words: Two or more words.
+
+        Returns:
+            The word with the lowest cosine similarity to the mean vector of `words`.
+
+        Raises:
+            UnknownWordError: If a word has no vector.
+        """
         if isinstance(words, str) or len(words) < 2:
             raise Kw2vError(f"Expected a list of at least two words, got {format_value(words)}.")
         vectors = l2_normalize(self[words])
         return words[int(np.argmin(vectors @ vectors.mean(axis=0)))]
 
     def tokenize(self, text: str) -> list[str]:
-        """Tokenize `text` with this model's tokenizer and phrases. Vocabulary words are spelled as in `words`."""
+        """Split a text with this model's tokenizer and phrases.
+
+        Args:
+            text: A raw string.
+
+        Returns:
+            Its tokens. Those in the vocabulary are spelled as in `words`.
+        """
         tokens = self.vocabulary.tokenize(text)
         config = self.vocabulary.tokenizer_config
         return [
@@ -457,7 +648,14 @@ class WordVectors:
         ]
 
     def embed_tokens(self, tokens: Sequence[str]) -> TokenVectors:
-        """Return the vector of each of `tokens`, and a `has_vector` mask. A token without a vector gets zeros."""
+        """Look up tokens without tokenizing them, and without raising for an unknown one.
+
+        Args:
+            tokens: The tokens.
+
+        Returns:
+            `matrix`, with a row for each token, and the mask `has_vector`. A token without a vector gets zeros.
+        """
         token_ids = self.vocabulary.get_ids(tokens)
         has_vector = token_ids != UNKNOWN_ID
         vectors = np.zeros((len(token_ids), self.dim), np.float32)
@@ -499,11 +697,20 @@ class WordVectors:
     def text_vectors(
         self, texts: CorpusInput, weighted: bool = False, **read_keywords: Unpack[CorpusKeywords]
     ) -> Float32Array:
-        """Return a row for each of the `texts`: the mean vector of its words, or zeros if none has a vector.
+        """Embed texts as the mean vector of their words. A row depends only on its text and on the model.
 
-        `texts` are strings, token lists, a DataFrame or files. A string in a list is always a text: pass files as
-        `Path` objects. `weighted` gives rarer words more weight. `read_keywords` are `column`, `encoding` and
-        `separator`.
+        Args:
+            texts: Strings, token lists, a DataFrame or files. A string in a list is always a text: pass files as
+                `Path` objects.
+            weighted: Whether to multiply each word's vector by its √idf, as estimated from the model's counts.
+            **read_keywords: `column`, `header`, `encoding` and `separator`, as in `kw2v.train`.
+
+        Returns:
+            An array of shape (text count, dim). A text in which no word has a vector gets zeros.
+
+        Example:
+            >>> WordVectors(["tea", "coffee"], [[1, 0], [0, 1]]).text_vectors(["Tea or coffee?", "Water"]).tolist()
+            [[0.5, 0.5], [0.0, 0.0]]
         """
         if isinstance(texts, str) and not find_input_paths(texts, strings_are_texts=True):
             texts = [texts]
@@ -519,7 +726,15 @@ class WordVectors:
         return np.concatenate([np.zeros((0, self.dim), np.float32), *means])
 
     def embed_batch(self, documents: pa.Array, weighted: bool = False) -> Float32Array:
-        """Return the `text_vectors` of `documents`, an Arrow array of strings or of token lists."""
+        """Compute the `text_vectors` of one Arrow array.
+
+        Args:
+            documents: An array of large strings, or of token lists.
+            weighted: As in `text_vectors`.
+
+        Returns:
+            An array of shape (document count, dim).
+        """
         batch = self.vocabulary.tokenize_batch(documents)
         unique_tokens = batch.unique_tokens.to_pylist()
         vectors, has_vector = self.embed_tokens(unique_tokens)
@@ -529,7 +744,15 @@ class WordVectors:
         return RaggedIndices(embedded_tokens.indices, embedded_tokens.offsets).compute_means(vectors)
 
     def ids(self, texts: CorpusInput, length: int | None = None) -> Int32Array:
-        """Return a row of ids for each of the `texts`, truncated or zero-padded to `length`, for `embedding_layer`."""
+        """Convert texts to the ids that `kw2v.embedding_layer` takes.
+
+        Args:
+            texts: Strings, token lists, a DataFrame or files.
+            length: The number of ids to truncate or pad each text to. By default it is that of the longest text.
+
+        Returns:
+            An array of shape (text count, length), where 0 is padding, 1 is an unknown word, and `words[i]` is `i + 4`.
+        """
         sequences: list[Int32Array] = []
         for batch in map(self.vocabulary.tokenize_batch, self._read_rows(texts)):
             token_ids = self.vocabulary.get_ids(batch.unique_tokens.to_pylist())[batch.indices]
@@ -540,12 +763,22 @@ class WordVectors:
         return padded_ids
 
     def save_word2vec_format(self, fname: PathLike, binary: bool = False, write_header: bool = True) -> None:
-        """Write or replace the word2vec file `fname`, as text or `binary`. `write_header=False` gives GloVe format."""
+        """Write a word2vec file, replacing any file at that path.
+
+        Args:
+            fname: The path. A suffix such as `.gz` compresses the file.
+            binary: Whether to write the binary format instead of text.
+            write_header: Whether to write the line with the sizes. Text without it is GloVe's format.
+        """
         path = Path(fname).expanduser()
         write_vector_file(self.words, self.matrix, path, binary=binary, write_header=write_header, overwrite=True)
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a DataFrame of the vectors, with the words as its index."""
+    def to_frame(self) -> "pd.DataFrame":  # noqa: UP037  Quoted for `inspect.signature`, since pandas is imported lazily.
+        """Convert the vectors to pandas.
+
+        Returns:
+            A DataFrame with the words as its index, and a column for each dimension.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.matrix, index=pd.Index(self.words, name="word"))
