@@ -46,6 +46,7 @@ def compile_classifier(
     learning_rate: LearningRate,
     embedding_learning_rate: LearningRate | None = None,
     is_multi_label: bool = False,
+    optimizer: keras.optimizers.Optimizer | None = None,
 ) -> None:
     """Compile with Adam. With `embedding_learning_rate`, weights named "table" use Adagrad, whose update is sparse."""
     if class_count == 2 or is_multi_label:
@@ -54,7 +55,7 @@ def compile_classifier(
     else:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-    optimizer = keras.optimizers.Adam(learning_rate, global_clipnorm=1.0)
+    optimizer = optimizer or keras.optimizers.Adam(learning_rate, global_clipnorm=1.0)
     if embedding_learning_rate is not None:
         # A near-zero initial accumulator makes a rare word's first update equal to the full learning rate.
         adagrad = keras.optimizers.Adagrad(embedding_learning_rate, initial_accumulator_value=1e-8, epsilon=1e-12)
