@@ -39,7 +39,8 @@ def load_tokenizer(
         "stride": 0,
     }
     with wrap_read_errors(files.get_file(TOKENIZER_FILE)):
-        config = files.read_json(TOKENIZER_FILE) | {"padding": None, "truncation": truncation}
+        config = files.read_json(TOKENIZER_FILE)
+        config.update(padding=None, truncation=truncation)
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(config)).compile()
     unknown_token = config["model"].get("unk_token")
     return tokenizer, tokenizer.token_to_id(unknown_token) if unknown_token else config["model"].get("unk_id")
