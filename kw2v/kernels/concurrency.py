@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kw2v.arrays import Float32Array, Float64Array, IntArray
+from kw2v.kernels.blocks import GROUP_SIZE
 from kw2v.kernels.couples import compute_keep_probabilities
 from kw2v.kernels.negative_sampling import compute_noise_distribution
 from kw2v.ragged import RaggedIndices
@@ -17,7 +18,7 @@ _MAX_CAPPED_FRACTION = 0.5
 def compute_expected_counts(
     counts: IntArray, total_counts: IntArray, subwords: RaggedIndices | None, settings: Settings
 ) -> list[Float64Array]:
-    """Return each matrix row's expected occurrences in an epoch over `counts`, normalized to one for each block.
+    """Return each matrix row's expected occurrences in an epoch over `counts`, normalized to one for each position.
 
     `total_counts`, which include any previous corpora, determine the subsampling and the noise distribution.
     """
@@ -32,9 +33,12 @@ def compute_expected_counts(
 def compute_step_caps(
     expected_counts: Sequence[Float64Array], negatives: int, concurrent_block_count: int
 ) -> list[Float32Array]:
-    """Return min(1, cap / (W × f)) for each row: W is `concurrent_block_count`, and f its occurrences per block."""
+    """Return min(1, cap / (W × f)) for each row: W is the positions of the other blocks, and f its weight in each.
+
+    The unit of f is the weight of one position's true couples, so a shared negative sample counts by its weight.
+    """
     center_counts, context_counts = expected_counts
-    scale = concurrent_block_count / (_MAX_SUMMED_UPDATES * center_counts.sum())
+    scale = (concurrent_block_count - 1) * GROUP_SIZE / (_MAX_SUMMED_UPDATES * center_counts.sum())
     return [
         (1 / np.maximum(scale * counts, 1)).astype(np.float32)
         for counts in (center_counts * (1 + negatives), context_counts)
@@ -46,4 +50,4 @@ def choose_concurrent_block_count(expected_counts: Sequence[Float64Array], max_c
     word_counts = np.sort(expected_counts[1][: len(expected_counts[0])])[::-1]
     cumulative_counts = np.cumsum(word_counts)
     quantile_count = word_counts[np.searchsorted(cumulative_counts, _MAX_CAPPED_FRACTION * cumulative_counts[-1])]
-    return int(np.clip(cumulative_counts[-1] / quantile_count, 1, max_count))
+    return int(np.clip(cumulative_counts[-1] / (quantile_count * GROUP_SIZE), 1, max_count))

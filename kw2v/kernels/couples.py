@@ -1,24 +1,25 @@
 """The couple generator: from a corpus's token ids to blocks of centers and contexts.
 
-A block is one position: its true center, its negative samples (fake centers), and the contexts that they share.
 The corpus is divided into equal spans, regardless of document boundaries. Every random draw is a function of the seed,
 the epoch and the position, so any thread can generate any step, in any order.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from kw2v.arrays import Float32Array, Float64Array, Int32Array, Int64Array, IntArray, allocate_aligned, compute_offsets
+from kw2v.arrays import CACHE_LINE_BYTES, Float32Array, Float64Array, Int32Array, Int64Array, IntArray, compute_offsets
 from kw2v.kernels import rng, simd
-from kw2v.kernels.jit import compile_inline, compile_kernel, get_address
+from kw2v.kernels.blocks import Blocks, allocate_blocks, get_group_size
+from kw2v.kernels.jit import compile_kernel, get_address
 from kw2v.kernels.negative_sampling import build_alias_table, compute_noise_distribution
+from kw2v.kernels.spans import MAX_GROUP_REPEATS, SCRATCH_COLUMN_COUNT, fill_span
 from kw2v.kernels.threads import ThreadTeam
 from kw2v.settings import Settings
-from kw2v.text.special_tokens import EOS_ID, PAD_ID, SOS_ID
+from kw2v.text.special_tokens import SOS_ID
 
 # An epoch has two random streams: one for subsampling, and one for windows and negative samples.
 _SUBSAMPLING_STREAM = 1
@@ -26,25 +27,15 @@ DRAW_STREAM = 2
 _DEFAULT_SPAN_LENGTH = 256
 _MAX_SPAN_COUNT = 2**20
 _MIN_TOKENS_PER_THREAD = 8192
-
-
-class Blocks(NamedTuple):
-    centers: Int32Array  # (block_count, 1 + negatives): the true center, then the negative samples
-    contexts: Int32Array  # (block_count, 2 × window), padded on the right
+# The total weight of a negative sample in a block. A larger one saves time, but makes that row's step noisier.
+_NEGATIVE_SAMPLE_WEIGHT = 12
 
 
 class Spans(NamedTuple):
     """The inputs that determine one step's blocks."""
 
     starts: Int64Array
-    subsampling_key: np.uint64
-    draw_key: np.uint64
-
-
-@register_jitable
-def get_window_bounds(position: int, first: int, last: int, window: int) -> tuple[int, int]:
-    """Return the outermost context positions of `position`, in a document that spans `first` to `last` inclusive."""
-    return max(position - window, first), min(position + window, last)
+    keys: NDArray[np.uint64]  # Of the epoch's two random streams.
 
 
 def compute_keep_probabilities(counts: IntArray, sample: float) -> Float64Array:
@@ -55,97 +46,30 @@ def compute_keep_probabilities(counts: IntArray, sample: float) -> Float64Array:
     return np.minimum(np.sqrt(frequency_ratios) + frequency_ratios, 1)
 
 
-@compile_inline
-def _is_kept(token_ids: Int32Array, keep_thresholds: NDArray[np.uint32], key: np.uint64, position: int) -> int:
-    bits = rng.generate_random_bits(key, position)
-    return int(rng.draw_is_kept(keep_thresholds, token_ids[np.uint64(position)], bits))
-
-
-@compile_kernel
-def _count_kept_tokens(
-    token_ids: Int32Array, starts: Int64Array, span_length: int, keep_thresholds: NDArray[np.uint32], key: np.uint64
-) -> int:
-    kept_count = 0
-    for start in starts:
-        for position in range(start, min(start + span_length, len(token_ids))):
-            kept_count += _is_kept(token_ids, keep_thresholds, key, position)
-    return kept_count
+def choose_negative_sample_count(settings: Settings, mean_document_length: float) -> int:
+    """Return how many negative samples a block has: those of enough of its positions to bound each one's weight."""
+    neighbour_count = min(settings.window + 1 if settings.shrink_window else 2 * settings.window, mean_document_length)
+    couple_count = get_group_size(settings) * (1 if settings.cbow else neighbour_count)
+    return settings.negatives * min(max(round(couple_count / _NEGATIVE_SAMPLE_WEIGHT), 1), get_group_size(settings))
 
 
 @compile_kernel
 def _fill_blocks(
-    token_ids: Int32Array, starts: Int64Array, span_length: int, keep_thresholds: NDArray[np.uint32],
-    alias_table: NDArray[np.uint64], shrink_window: bool, subsampling_key: np.uint64, draw_key: np.uint64,
-    centers: Int32Array, contexts: Int32Array,
+    token_ids: Int32Array, keep_thresholds: NDArray[np.uint32], alias_table: NDArray[np.uint64],
+    keys: NDArray[np.uint64], starts: Int64Array, span_length: int, shrink_window: bool, blocks: Blocks,
 ) -> int:  # fmt: skip
-    """Write a block for each kept position that has a context, pad the remaining rows, and return the block count."""
-    centers_per_block = centers.shape[1]
-    contexts_per_block = contexts.shape[1]
-    window = contexts_per_block // 2
-    # These arrays describe the kept tokens of one span and its margins.
-    capacity = span_length + 2 * contexts_per_block + 2
-    kept_ids = np.zeros(capacity + contexts_per_block + 2 * simd.LANES, np.int32)  # Padded for whole-vector reads.
-    positions = np.empty(capacity, np.int64)
-    document_firsts = np.empty(capacity, np.int64)
-    document_lasts = np.empty(capacity, np.int64)
-    draw_bits = np.empty((centers_per_block, capacity), np.uint64)
-    subsampling_bits = np.empty(capacity, np.uint64)
-    block_count = np.uint64(0)
-    for start in starts:
-        # Extend the span by margins of up to `window` kept tokens, which serve only as contexts.
-        scan_start = start
-        left_margin = 0
-        while left_margin < window and scan_start > 0 and token_ids[scan_start] != SOS_ID:
-            scan_start -= 1
-            left_margin += _is_kept(token_ids, keep_thresholds, subsampling_key, scan_start)
-        scan_stop = min(start + span_length, len(token_ids))
-        right_margin = 0
-        while right_margin < window and scan_stop < len(token_ids) and token_ids[scan_stop - 1] != EOS_ID:
-            right_margin += _is_kept(token_ids, keep_thresholds, subsampling_key, scan_stop)
-            scan_stop += 1
-
-        # Random bits are generated in separate loops, which LLVM vectorizes. Unsigned indices skip Numba's wraparound.
-        if scan_stop - scan_start > len(subsampling_bits):
-            subsampling_bits = np.empty(2 * (scan_stop - scan_start), np.uint64)
-        for offset in range(scan_stop - scan_start):
-            subsampling_bits[np.uint64(offset)] = rng.generate_random_bits(subsampling_key, scan_start + offset)
-        kept_count = 0
-        first = 0
-        for position in range(scan_start, scan_stop):
-            token_id = token_ids[np.uint64(position)]
-            first = kept_count if token_id == SOS_ID else first
-            slot = np.uint64(kept_count)
-            kept_ids[slot] = token_id
-            positions[slot] = position
-            document_firsts[slot] = first
-            bits = subsampling_bits[np.uint64(position - scan_start)]
-            kept_count += int(rng.draw_is_kept(keep_thresholds, token_id, bits))
-        last = kept_count - 1
-        for index in range(kept_count - 1, -1, -1):
-            document_lasts[np.uint64(index)] = last
-            last = index - 1 if document_firsts[np.uint64(index)] == index else last
-        for column in range(centers_per_block):
-            for index in range(kept_count):
-                counter = positions[np.uint64(index)] * centers_per_block + column
-                draw_bits[column, np.uint64(index)] = rng.generate_random_bits(draw_key, counter)
-
-        for index in range(left_margin, kept_count - right_margin):
-            slot = np.uint64(index)
-            position_window = rng.draw_window(window, shrink_window, draw_bits[0, slot])
-            left, right = get_window_bounds(index, document_firsts[slot], document_lasts[slot], position_window)
-            target = get_address(contexts) + np.int64(block_count) * contexts.strides[0]
-            source = get_address(kept_ids) + 4 * left
-            for k in range(0, contexts_per_block, simd.LANES):
-                simd.copy_except_index(
-                    target + 4 * k, source + 4 * k, index - left - k, right - left - k, contexts_per_block - k
-                )
-            centers[block_count, 0] = kept_ids[slot]
-            for column in range(1, centers_per_block):
-                centers[block_count, column] = rng.draw_negative_sample(alias_table, draw_bits[column, slot])
-            block_count += np.uint64(left < right)
-    centers[block_count:] = PAD_ID
-    contexts[block_count:] = PAD_ID
-    return int(block_count)
+    """Write the blocks of the spans at `starts`, and return their count."""
+    kept = np.empty((span_length + blocks.words.shape[1], SCRATCH_COLUMN_COUNT), np.int64)
+    block_count = 0
+    for index, start in enumerate(starts):
+        next_address = get_address(token_ids) + token_ids.itemsize * starts[min(index + 1, len(starts) - 1)]
+        for offset in range(0, token_ids.itemsize * min(span_length, _DEFAULT_SPAN_LENGTH), CACHE_LINE_BYTES):
+            simd.prefetch(next_address + offset)
+        block_count = fill_span(
+            token_ids, keep_thresholds, alias_table, keys, start, span_length, shrink_window, kept,
+            blocks.words, blocks.left_counts, blocks.right_counts, blocks.negative_samples, block_count,
+        )  # fmt: skip
+    return block_count
 
 
 class CoupleGenerator:
@@ -164,6 +88,13 @@ class CoupleGenerator:
         keep_probabilities = compute_keep_probabilities(counts, settings.sample)
         self.keep_thresholds = (keep_probabilities * rng.MAX_THRESHOLD).astype(np.uint32)
         self.alias_table = build_alias_table(compute_noise_distribution(counts))
+        group_size = get_group_size(settings)
+        mean_document_length = counts @ keep_probabilities / max(counts[SOS_ID], 1)
+        sample_count = choose_negative_sample_count(settings, mean_document_length)
+        self.block_widths = group_size + 2 * settings.window, group_size, group_size, sample_count
+        self.max_span_count = math.ceil(len(token_ids) / (self.span_length * steps_per_epoch))  # In one step.
+        self.max_blocks_per_span = math.ceil(self.span_length / min(group_size, MAX_GROUP_REPEATS))
+        self._buffers: list[Blocks] = []  # One for each thread. Reusing them avoids page faults.
         self._settings = settings
         self._seeds = settings.seed, worker_rank
         self._get_epoch_spans = functools.lru_cache(maxsize=2)(self._build_epoch_spans)
@@ -172,47 +103,56 @@ class CoupleGenerator:
         starts = np.arange(0, len(self.token_ids), self.span_length, dtype=np.int64)
         if self._settings.shuffle:
             np.random.default_rng([*self._seeds, epoch]).shuffle(starts)
-        keys = (rng.derive_key(*self._seeds, epoch, stream) for stream in (_SUBSAMPLING_STREAM, DRAW_STREAM))
-        return Spans(starts, *keys)
+        keys = [rng.derive_key(*self._seeds, epoch, stream) for stream in (_SUBSAMPLING_STREAM, DRAW_STREAM)]
+        return Spans(starts, np.array(keys))
 
     def get_spans(self, step: int | None) -> Spans:
         """Return the spans of `step`, which counts across epochs, or no spans for None."""
         if step is None:
-            return Spans(np.zeros(0, np.int64), np.uint64(0), np.uint64(0))
+            return Spans(np.zeros(0, np.int64), np.zeros(2, np.uint64))
         epoch, epoch_step = divmod(int(step), self.steps_per_epoch)
         spans = self._get_epoch_spans(epoch)
         start, stop = (len(spans.starts) * index // self.steps_per_epoch for index in (epoch_step, epoch_step + 1))
         return spans._replace(starts=spans.starts[start:stop])
 
+    def _generate_partition(self, spans: Spans, blocks: Blocks) -> Blocks:
+        """Fill `blocks`, which must have room for any outcome of the draws, and return the rows that were filled."""
+        block_count = _fill_blocks(
+            self.token_ids, self.keep_thresholds, self.alias_table, spans.keys, spans.starts, self.span_length,
+            self._settings.shrink_window, blocks,
+        )  # fmt: skip
+        return Blocks(*(array[:block_count] for array in blocks))
+
     def generate_blocks(self, step: int | None, team: ThreadTeam | None = None) -> Blocks:
-        """Generate the blocks of `step`. With a `team`, a few blocks of padding may follow each thread's partition."""
+        """Generate the blocks of `step`, which do not depend on the size of `team`."""
         team = team or ThreadTeam()
-        settings = self._settings
-        spans = self.get_spans(step)
-        thread_count = team.count_useful_threads(len(spans.starts) * self.span_length, _MIN_TOKENS_PER_THREAD)
-        partitions = np.array_split(spans.starts, thread_count)
+        starts, keys = self.get_spans(step)
+        thread_count = team.count_useful_threads(len(starts) * self.span_length, _MIN_TOKENS_PER_THREAD)
+        spans = [Spans(partition, keys) for partition in np.array_split(starts, thread_count)]
+        if len(self._buffers) != thread_count:
+            capacity = math.ceil(self.max_span_count / thread_count) * self.max_blocks_per_span
+            self._buffers = [allocate_blocks(capacity, self.block_widths) for _ in range(thread_count)]
+        partitions = team.run(lambda index: self._generate_partition(spans[index], self._buffers[index]), thread_count)
+        offsets = compute_offsets(np.array([len(partition.words) for partition in partitions]))
+        blocks = allocate_blocks(offsets[-1], self.block_widths)
 
-        def count_partition(index: int) -> int:
-            return _count_kept_tokens(
-                self.token_ids, partitions[index], self.span_length, self.keep_thresholds, spans.subsampling_key
-            )
+        def copy_partition(index: int) -> None:
+            for target, source in zip(blocks, partitions[index], strict=True):
+                target[offsets[index] : offsets[index + 1]] = source
 
-        offsets = compute_offsets(np.array(team.run(count_partition, thread_count)))
-        centers = allocate_aligned(offsets[-1], 1 + settings.negatives, np.int32)
-        contexts = allocate_aligned(offsets[-1], 2 * settings.window, np.int32)
+        team.run(copy_partition, thread_count)
+        return blocks
 
-        def fill_partition(index: int) -> int:
-            rows = slice(offsets[index], offsets[index + 1])
-            return _fill_blocks(
-                self.token_ids, partitions[index], self.span_length, self.keep_thresholds, self.alias_table,
-                settings.shrink_window, spans.subsampling_key, spans.draw_key, centers[rows], contexts[rows],
-            )  # fmt: skip
-
-        block_count = offsets[-2] + team.run(fill_partition, thread_count)[-1]
-        return Blocks(centers[:block_count], contexts[:block_count])
+    def _generate_positions(self, step: int) -> Blocks:
+        """Generate blocks of one position each, which share no negative samples."""
+        widths = 1 + 2 * self._settings.window, 1, 1, self._settings.negatives
+        return self._generate_partition(
+            self.get_spans(step), allocate_blocks(self.max_span_count * self.span_length, widths)
+        )
 
     def count_true_couples(self, step: int) -> int:
-        return int(np.count_nonzero(self.generate_blocks(step).contexts))
+        blocks = self._generate_positions(step)
+        return int(blocks.left_counts.sum() + blocks.right_counts.sum())
 
     def generate_couples(
         self, step: int, rng: np.random.Generator | None
@@ -221,13 +161,15 @@ class CoupleGenerator:
 
         Unshuffled, each position gives its positive batch and then each of its negative batches.
         """
-        blocks = self.generate_blocks(step)
+        words, left_counts, right_counts, negative_samples = self._generate_positions(step)
+        window = self._settings.window
+        distances = np.arange(-window, window + 1, dtype=np.int32)
+        is_context = (-left_counts <= distances) & (distances <= right_counts) & (distances != 0)
         # Pack each couple as `center << 32 | label << 31 | context`, so that only one array needs shuffling.
-        centers = blocks.centers.astype(np.int64) << 32
+        centers = np.column_stack([words[:, window], negative_samples]).astype(np.int64) << 32
         centers[:, 0] |= 1 << 31
-        contexts = blocks.contexts[:, None, :]
-        packed = centers[:, :, None] | contexts  # (block_count, 1 + negatives, 2 × window)
-        couples = packed[np.broadcast_to(contexts != PAD_ID, packed.shape)]
+        packed = centers[:, :, None] | words[:, None, :]
+        couples = packed[np.broadcast_to(is_context[:, None, :], packed.shape)]
         if rng:
             rng.shuffle(couples)
         low_bits = couples.astype(np.int32)

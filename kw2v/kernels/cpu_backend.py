@@ -12,7 +12,8 @@ from kw2v.arrays import Float32Array, FloatArray, Int32Array, IntArray, allocate
 from kw2v.errors import Kw2vError
 from kw2v.kernels import fused, simd
 from kw2v.kernels.backend import StepTotals, validate_matrices
-from kw2v.kernels.couples import Blocks, CoupleGenerator
+from kw2v.kernels.blocks import Blocks, get_group_size
+from kw2v.kernels.couples import CoupleGenerator
 from kw2v.kernels.merging import ReplicatedMatrix
 from kw2v.kernels.regularization import Regularization
 from kw2v.kernels.threads import ThreadTeam
@@ -22,9 +23,8 @@ from kw2v.settings import Settings
 # Both are totals over all threads, since more threads make each replica staler. They are the largest values that cost
 # no quality on 2 to 32 threads, with corpora of 1 and 17 million words.
 _REPLICATED_ROWS = 32_000
-_ROUND_BLOCKS = 200_000
+_ROUND_POSITIONS = 200_000
 _MAX_ROUNDS_PER_SMALL_STEP = 3  # On a small corpus, many threads would diverge within one step.
-_MIN_MULTIPLIER = 1e-6  # The kernel divides by a multiplier, so this replaces zero.
 _RELEASED_BARRIER = 2**62
 
 
@@ -70,10 +70,8 @@ class CpuBackend:
         self._padded_matrices = [self._center.values[: len(center)], self._context.values[: len(context)]]
         self._matrices = [matrix[:, :dim] for matrix in self._padded_matrices]
         self._settings = settings
-        self._block_widths = 1 + settings.negatives, 2 * settings.window
-        self._tile = (0,) * (1 if settings.sequential else 1 + settings.negatives)  # Only its length is used.
-        scratch_sizes = len(self._tile), self._center.values.shape[1], vocabulary_size if subwords else 0
-        self._scratches = [fused.allocate_scratch(*self._block_widths, *scratch_sizes) for _ in range(thread_count)]
+        padded_dim = self._center.values.shape[1]
+        self._scratches = [fused.allocate_scratch(settings, padded_dim, subwords) for _ in range(thread_count)]
         self._thread_subwords = [
             subwords
             and RaggedIndices(
@@ -89,40 +87,43 @@ class CpuBackend:
     def train_batch(self, batch: Sequence[IntArray], learning_rate: float) -> StepTotals:
         settings = self._settings
         # TensorFlow's arrays are read-only, and one compiled signature should serve them and all others.
-        centers, contexts = (
-            np.lib.stride_tricks.as_strided(np.ascontiguousarray(ids, np.int32), writeable=False) for ids in batch
+        blocks = Blocks(
+            *(np.lib.stride_tricks.as_strided(np.ascontiguousarray(ids, np.int32), writeable=False) for ids in batch)
         )
-        if (centers.shape, contexts.shape) != tuple((len(centers), width) for width in self._block_widths):
-            raise Kw2vError(
-                f"Expected {self._block_widths[0]} centers and {self._block_widths[1]} contexts in each block, "
-                f"got shapes {centers.shape} and {contexts.shape}."
-            )
+        block_count, sample_count = blocks.negative_samples.shape
+        group_size = get_group_size(settings)
+        sample_count = min(max(sample_count, settings.negatives), group_size * settings.negatives)
+        expected_shapes = [
+            (block_count, width) for width in (group_size + 2 * settings.window, group_size, group_size, sample_count)
+        ]
+        if (shapes := [array.shape for array in blocks]) != expected_shapes:
+            raise Kw2vError(f"Expected blocks of the shapes {expected_shapes}, got {shapes}.")
         vocabulary_size = len(self._matrices[0])
-        min_rounds = min(settings.threads // 2, _MAX_ROUNDS_PER_SMALL_STEP, len(centers) // (4 * fused.CHUNK_BLOCKS))
-        round_count = max(1, min_rounds, round(len(centers) / _ROUND_BLOCKS))
-        thread_count = self._team.count_useful_threads(len(centers) // round_count, fused.CHUNK_BLOCKS)
+        min_rounds = min(settings.threads // 2, _MAX_ROUNDS_PER_SMALL_STEP, block_count // (4 * fused.CHUNK_BLOCKS))
+        round_count = max(1, min_rounds, round(block_count * group_size / _ROUND_POSITIONS))
+        thread_count = self._team.count_useful_threads(block_count // round_count, fused.CHUNK_BLOCKS)
         barrier = np.zeros(1, np.int64)
         queues_per_round = thread_count if settings.repeatable else 1  # A shared queue would depend on timing.
         cursors = np.zeros(round_count * queues_per_round, np.int64)
 
         def train_thread(thread_index: int) -> tuple[float, int, bool]:
             return fused.train_blocks(
-                self._center, self._context, vocabulary_size, centers, contexts, self._tile, float(learning_rate),
-                settings.cbow or None, self._thread_subwords[thread_index], self._scratches[thread_index],
-                thread_index, thread_count, queues_per_round, barrier, cursors,
+                self._center, self._context, vocabulary_size, blocks, settings.negatives, float(learning_rate),
+                settings.cbow or None, settings.sequential or None, self._thread_subwords[thread_index],
+                self._scratches[thread_index], thread_index, thread_count, queues_per_round, barrier, cursors,
             )  # fmt: skip
 
         try:
-            losses, couple_counts, valid_flags = zip(*self._team.run(train_thread, thread_count), strict=True)
+            losses, true_counts, valid_flags = zip(*self._team.run(train_thread, thread_count), strict=True)
         finally:
             barrier[0] = _RELEASED_BARRIER  # After a KeyboardInterrupt, no thread may wait for one that never started.
         if not all(valid_flags):
-            raise Kw2vError(f"A block has an id outside the range 0 to {vocabulary_size - 1}.")
-        return StepTotals(sum(losses), sum(couple_counts))
+            raise Kw2vError(f"A block has an id outside the range 0 to {vocabulary_size - 1}, or exceeds `window`.")
+        return StepTotals(sum(losses), sum(true_counts) * (1 + settings.negatives))
 
     def set_learning_rate_multipliers(self, multipliers: Sequence[FloatArray]) -> None:
         for matrix, values in zip((self._center, self._context), multipliers, strict=True):
-            matrix.multipliers[: len(values)] = np.maximum(values, _MIN_MULTIPLIER)
+            matrix.multipliers[: len(values)] = values
             for (start, stop), offsets in zip(matrix.row_ranges, matrix.replica_offsets, strict=True):
                 for offset in offsets:
                     matrix.multipliers[start + offset : stop + offset] = matrix.multipliers[start:stop]

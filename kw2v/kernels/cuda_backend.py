@@ -21,13 +21,14 @@ from kw2v.kernels.couples import CoupleGenerator
 from kw2v.kernels.cpu_backend import CpuBackend
 from kw2v.kernels.cuda_kernels import WARPS_PER_THREAD_BLOCK, CudaKernel, KernelShape
 from kw2v.kernels.regularization import Regularization
+from kw2v.kernels.spans import SCRATCH_COLUMN_COUNT
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, SOS_ID
 
 type DeviceArray = Any
 
-WARPS_PER_MULTIPROCESSOR = 16
+WARPS_PER_MULTIPROCESSOR = 4
 _MIN_THREAD_BLOCKS = 128  # Numba warns of a smaller grid. Surplus threads return at once.
 _CHECK_TOLERANCE = 0.05  # Relative error of the updates in `verify_against_cpu`.
 
@@ -65,8 +66,9 @@ class CudaBackend:
         self._cuda = cuda
         self._shape = KernelShape(
             center.shape[1],
-            1 + settings.negatives,
             settings.window,
+            generator.block_widths[-1],
+            settings.negatives,
             settings.shrink_window,
             settings.cbow,
             bool(subwords),
@@ -85,12 +87,12 @@ class CudaBackend:
         self._keep_thresholds = self._copy_to_device(generator.keep_thresholds, np.uint32)
         self._alias_table = self._copy_to_device(generator.alias_table, np.uint64)
         self._span_length = generator.span_length
-        self._block_capacity = (len(generator.get_spans(0).starts) + 1) * generator.span_length
-        # The centers, the contexts, and the context count of each position of a step.
-        self._blocks = [
-            cuda.device_array(self._block_capacity * width, np.int32)
-            for width in (1 + settings.negatives, 2 * settings.window, 1)
-        ]
+        self._span_capacity = generator.max_span_count
+        kept_count = generator.span_length + generator.block_widths[0]
+        self._kept = cuda.device_array((self._span_capacity, kept_count, SCRATCH_COLUMN_COUNT), np.int64)
+        block_capacity = self._span_capacity * generator.max_blocks_per_span
+        self._blocks = [cuda.device_array((block_capacity, width), np.int32) for width in generator.block_widths]
+        self._block_stops = cuda.device_array(self._span_capacity, np.int64)
 
     def _copy_to_device(self, values: Array, dtype: type[np.generic]) -> DeviceArray:
         """Copy `values` to a flat device array. An empty one becomes a single zero, since CUDA allocates no 0 bytes."""
@@ -101,24 +103,24 @@ class CudaBackend:
         kernel[max(_MIN_THREAD_BLOCKS, -(-thread_count // threads_per_block)), threads_per_block](*arguments)
 
     def generate_batch(self, generator: CoupleGenerator, step: int | None) -> tuple[IntArray, IntArray]:
-        starts, *keys = generator.get_spans(step)
-        return starts[:, None], np.array([keys], np.uint64).view(np.int64)
+        starts, keys = generator.get_spans(step)
+        return starts[:, None], keys[None].view(np.int64)
 
     def train_batch(self, batch: Sequence[IntArray], learning_rate: float) -> StepTotals:
         starts, keys = batch
-        block_count = len(starts) * self._span_length
-        if block_count > self._block_capacity or starts.min(initial=0) < 0:
+        if len(starts) > self._span_capacity or starts.min(initial=0) < 0:
             raise Kw2vError("The batch is not from the generator that this backend was created with.")
         totals = self._copy_to_device(np.zeros(2), np.float64)
         self._launch_kernel(
-            self._generate_kernel, block_count,
-            self._token_ids, self._copy_to_device(starts, np.int64), self._span_length, self._keep_thresholds,
-            self._alias_table, self._copy_to_device(keys.view(np.uint64), np.uint64), *self._blocks,
+            self._generate_kernel, len(starts),
+            self._token_ids, self._keep_thresholds, self._alias_table,
+            self._copy_to_device(keys.view(np.uint64), np.uint64), self._copy_to_device(starts, np.int64),
+            len(starts), self._span_length, self._kept, *self._blocks, self._block_stops,
         )  # fmt: skip
         self._launch_kernel(
             self._train_kernel, self.warp_count * self._cuda.warpsize,
-            *self._matrices, *self._multipliers, *self._subwords, *self._blocks,
-            block_count, self.warp_count, np.float32(learning_rate), totals,
+            *self._matrices, *self._multipliers, *self._subwords, *self._blocks, self._block_stops,
+            len(starts), self.warp_count, np.float32(learning_rate), totals,
         )  # fmt: skip
         loss, couple_count = totals.copy_to_host()
         return StepTotals(float(loss), int(couple_count))

@@ -7,6 +7,7 @@ from types import ModuleType
 from kw2v.arrays import FloatArray
 from kw2v.errors import Kw2vError
 from kw2v.kernels.backend import Backend
+from kw2v.kernels.blocks import GROUP_SIZE
 from kw2v.kernels.couples import CoupleGenerator
 from kw2v.kernels.cpu_backend import CpuBackend
 from kw2v.kernels.cuda_backend import CudaBackend, verify_against_cpu
@@ -14,8 +15,8 @@ from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 
 CUDA_TOKENS_PER_STEP = 2**21
-_MAX_CUDA_COUPLES_PER_BLOCK = 3072  # The errors of four blocks must fit in 48 KB of shared memory.
-_MAX_CUDA_CENTER_VALUES = 2**15  # A block's center rows and their updates are in each thread's local memory.
+_MAX_CUDA_CENTERS = 376  # With the group's own words, the errors of four blocks must fit in 48 KB of shared memory.
+_MAX_CUDA_DIM = 4096  # A group's context rows and their updates are in each thread's local memory.
 
 
 def load_cuda() -> ModuleType:
@@ -31,15 +32,14 @@ def load_cuda() -> ModuleType:
 
 
 def _validate_cuda_settings(settings: Settings) -> None:
-    centers_per_block = 1 + settings.negatives
     if settings.repeatable:
         reason = "`repeatable=True`, since the order of a GPU's updates varies"
     elif settings.sequential:
         reason = "`sequential=True`, since a GPU trains many positions at once"
-    elif 2 * settings.window * centers_per_block > _MAX_CUDA_COUPLES_PER_BLOCK:
-        reason = f"2 × `window` × (1 + `negatives`) above {_MAX_CUDA_COUPLES_PER_BLOCK:,}"
-    elif settings.dim * centers_per_block > _MAX_CUDA_CENTER_VALUES:
-        reason = f"`dim` × (1 + `negatives`) above {_MAX_CUDA_CENTER_VALUES:,}"
+    elif settings.dim > _MAX_CUDA_DIM:
+        reason = f"`dim` above {_MAX_CUDA_DIM:,}"
+    elif 2 * settings.window + GROUP_SIZE * settings.negatives > _MAX_CUDA_CENTERS:
+        reason = f"2 × `window` + {GROUP_SIZE} × `negatives` above {_MAX_CUDA_CENTERS}"
     else:
         return
     raise Kw2vError(f"`device=cuda` does not support {reason}. Use `device=cpu`.")
@@ -47,10 +47,9 @@ def _validate_cuda_settings(settings: Settings) -> None:
 
 def _validate_cuda_memory(cuda: ModuleType, settings: Settings, token_count: int, row_count: int) -> None:
     """`row_count` is the total of both matrices. Each row may also have a prior."""
-    block_bytes = 4 * (2 + settings.negatives + 2 * settings.window)
-    required_bytes = (
-        4 * token_count + 8 * row_count * settings.dim + min(token_count, CUDA_TOKENS_PER_STEP) * block_bytes
-    )
+    position_bytes = 48 + 4 * settings.negatives + 2 * settings.window  # Of the blocks and the generator's scratch.
+    step_bytes = min(token_count, CUDA_TOKENS_PER_STEP) * position_bytes
+    required_bytes = 4 * token_count + 8 * row_count * settings.dim + step_bytes
     free_bytes = cuda.current_context().get_memory_info().free
     if required_bytes > free_bytes:
         raise Kw2vError(

@@ -1,238 +1,251 @@
-"""One thread's part of the fused CPU step: it claims chunks of blocks, trains on them, and merges its replica."""
+"""One thread's part of the fused CPU step: it claims chunks of blocks, trains on them, and merges its replica.
+
+`cbow`, `sequential` and `subwords` are None when disabled, so that Numba removes their branches.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from kw2v.arrays import CACHE_LINE_BYTES, Float32Array, Int32Array, Int64Array, allocate_aligned
-from kw2v.kernels import embedding_bag, simd
+from kw2v.kernels import simd
+from kw2v.kernels.blocks import GROUP_SIZE, Blocks
 from kw2v.kernels.gradient import train_block
 from kw2v.kernels.jit import compile_inline, compile_kernel, get_address
 from kw2v.kernels.merging import ReplicatedMatrix, merge_replicas, refresh_replica
+from kw2v.kernels.rows import PADDING, Bags, Rows, compute_means, scatter_updates, set_row, slice_rows
+from kw2v.kernels.simd import FLOAT_BYTES, LANES, VECTOR_BYTES, Vector, load, select_positive, splat, store
 from kw2v.kernels.threads import get_partition_bounds, wait_at_barrier
 from kw2v.ragged import RaggedIndices
-from kw2v.text.special_tokens import PAD_ID
+from kw2v.settings import Settings
 
-CHUNK_BLOCKS = 512
-_SUBWORD_CHUNK_BLOCKS = 32  # A word's mean is composed once before such a chunk, and scattered once after it.
-_PREFETCH_DISTANCE = 3  # In blocks.
-_PADDING = 2 * CACHE_LINE_BYTES  # Extra elements, which prevent false sharing and allow whole-vector access at the end.
+CHUNK_BLOCKS = 64
+_GROUP_TEMPLATE = (0,) * GROUP_SIZE
+# For each lane of a group's first vector of weights, its row minus its position.
+_LANE_DISTANCES = np.subtract(*np.divmod(np.arange(LANES), GROUP_SIZE), dtype=np.float32)
 
 
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    signs: Float32Array  # [tile lacks the true center, context count]: 1 or -1 for each couple, then zeros
-    scores: Float32Array
-    couple_rates: Float32Array
-    context_copies: Float32Array  # A block's context rows, then CBOW's mean and initial mean.
-    context_addresses: Int64Array
-    center_multipliers: Float32Array
-    context_multipliers: Float32Array
-    centers: Int32Array  # A chunk's center rows, redirected to the thread's replica.
-    contexts: Int32Array  # Its context rows likewise or, with subwords, slots in `word_ids`.
-    slots: Int32Array  # For each id, its index in `word_ids` during a chunk, or 0.
-    word_ids: Int32Array  # The distinct contexts of a chunk. Slot 0 is the padding.
-    word_means: Float32Array  # Their subword means, then the initial means.
-    unit_multipliers: Float32Array  # The learning rate multipliers of `word_means`.
+    centers: Rows  # The negative samples, and then the words.
+    contexts: Rows
+    upcoming: Rows  # The rows of the next block, to prefetch.
+    subword_bags: Bags  # One for each context word.
+    neighbour_bags: Bags  # With CBOW, one for each position.
+    weights: Float32Array
+    errors: Float32Array
+    merge_rows: Float32Array
 
 
-def allocate_scratch(
-    centers_per_block: int, contexts_per_block: int, tile_size: int, padded_dim: int, subword_id_count: int
-) -> Scratch:
-    couple_indices = np.arange(contexts_per_block * tile_size + _PADDING)
-    is_present = couple_indices < tile_size * np.arange(contexts_per_block + 1)[:, None]
-    signs = np.stack([np.where(couple_indices % tile_size == 0, 1, -1) * is_present, -1 * is_present])
-    slot_count = 2 + _SUBWORD_CHUNK_BLOCKS * contexts_per_block if subword_id_count else 0
+def allocate_scratch(settings: Settings, padded_dim: int, subwords: RaggedIndices | None) -> Scratch:
+    word_count = GROUP_SIZE + 2 * settings.window
+    row_count = word_count + GROUP_SIZE * (1 + settings.negatives)
     return Scratch(
-        signs=signs.astype(np.float32),
-        scores=np.zeros(len(couple_indices), np.float32),
-        couple_rates=np.zeros(len(couple_indices), np.float32),
-        context_copies=allocate_aligned(contexts_per_block + 2, padded_dim, np.float32),
-        context_addresses=np.zeros(contexts_per_block + _PADDING, np.int64),
-        center_multipliers=np.zeros(tile_size + _PADDING, np.float32),
-        context_multipliers=np.zeros(contexts_per_block + _PADDING, np.float32),
-        centers=np.zeros((CHUNK_BLOCKS, centers_per_block), np.int32),
-        contexts=np.zeros((CHUNK_BLOCKS, contexts_per_block), np.int32),
-        slots=np.zeros(subword_id_count, np.int32),
-        word_ids=np.zeros(slot_count, np.int32),
-        word_means=allocate_aligned(2 * slot_count, padded_dim, np.float32),
-        unit_multipliers=np.ones(slot_count, np.float32),
+        *(Rows.allocate(row_count) for _ in range(3)),
+        Bags.allocate(word_count, np.diff(subwords.offsets).max() if subwords else 0, padded_dim),
+        Bags.allocate(GROUP_SIZE, 2 * settings.window, padded_dim),
+        *np.zeros((2, row_count * GROUP_SIZE + PADDING), np.float32),
+        allocate_aligned(2, padded_dim, np.float32),
     )
 
 
 @compile_inline
-def _are_in_range(ids: Int32Array, vocabulary_size: int) -> bool:
-    max_id = np.uint32(0)
-    for token_id in ids.reshape(-1):
-        max_id = max(max_id, np.uint32(token_id))  # A negative id becomes a large one.
-    return bool(max_id < vocabulary_size)
+def _are_below(values: Int32Array, limit: int) -> bool:
+    max_value = np.uint32(0)
+    for value in values.flat:
+        max_value = max(max_value, np.uint32(value))  # A negative value becomes a large one.
+    return bool(max_value < limit)
 
 
 @compile_inline
-def _redirect_to_replica(ids: Int32Array, matrix: ReplicatedMatrix, thread_index: int, row_indices: Int32Array) -> None:
-    source = ids.reshape(-1)
-    target = row_indices.reshape(-1)
-    replicated_count = np.int32(matrix.row_ranges[0, 1])
-    offset = np.int32(matrix.replica_offsets[0, thread_index])
-    for index in range(len(source)):
-        token_id = source[np.uint64(index)]
-        is_replicated = (token_id < replicated_count) & (token_id != PAD_ID)
-        target[np.uint64(index)] = token_id + offset if is_replicated else token_id
+def _find_rows(rows: Rows, start: int, matrix: ReplicatedMatrix, ids: Int32Array, thread_index: int) -> int:
+    """Write the rows of `ids`, in the thread's replica where it has them, from `start` on. Return the next index."""
+    replicated_count = matrix.row_ranges[0, 1]
+    replica_offset = matrix.replica_offsets[0, thread_index]
+    for index, word_id in enumerate(ids):
+        set_row(rows, start + index, matrix, word_id + replica_offset * (word_id < replicated_count))
+    return start + len(ids)
+
+
+@compile_inline
+def _compose_words(bags: Bags, matrix: ReplicatedMatrix, subwords: RaggedIndices, ids: Int32Array) -> None:
+    member_count = 0
+    for index, word_id in enumerate(ids):
+        for row in subwords.indices[subwords.offsets[word_id] : subwords.offsets[word_id + 1]]:
+            set_row(bags.members, member_count, matrix, row)
+            for offset in range(0, matrix.values.strides[0], CACHE_LINE_BYTES):
+                simd.prefetch(bags.members.addresses[np.uint64(member_count)] + offset)
+            member_count += 1
+        bags.offsets[index + 1] = member_count
+    compute_means(bags, len(ids))
+
+
+@compile_inline
+def _pool_neighbours(bags: Bags, words: Rows, first: int, left_counts: Int32Array, right_counts: Int32Array) -> None:
+    """Compute the mean neighbour of each position. `first` is the first position's index in `words`."""
+    member_count = 0
+    for member in range(len(left_counts)):
+        for index in range(first + member - left_counts[member], first + member + right_counts[member] + 1):
+            bags.members.addresses[np.uint64(member_count)] = words.addresses[np.uint64(index)]
+            bags.members.multipliers[np.uint64(member_count)] = words.multipliers[np.uint64(index)]
+            member_count += index != first + member
+        bags.offsets[member + 1] = member_count
+    compute_means(bags, len(left_counts))
+
+
+@compile_inline
+def _fill_group_weights(
+    weights: int, sample_count: int, word_count: int, first: int, left_counts: Int32Array, right_counts: Int32Array,
+    negatives: int, cbow: bool | None,
+) -> None:  # fmt: skip
+    """Write a group's weights to the address `weights`.
+
+    The first `sample_count` rows are negative samples. In the `word_count` that follow, the group starts at `first`.
+    """
+    zero = splat(0.0)
+    one = splat(1.0)
+    left = simd.load_repeated(_GROUP_TEMPLATE, get_address(left_counts))
+    right = simd.load_repeated(_GROUP_TEMPLATE, get_address(right_counts))
+    couple_counts = left + right if cbow is None else select_positive(left + right, one, zero)
+    sample_bytes = sample_count * GROUP_SIZE * FLOAT_BYTES
+    for offset in range(0, sample_bytes, VECTOR_BYTES):
+        store(weights + offset, couple_counts * splat(-negatives / sample_count))
+    distances = load(get_address(_LANE_DISTANCES)) - splat(np.float32(first))
+    for offset in range(0, word_count * GROUP_SIZE * FLOAT_BYTES + VECTOR_BYTES, VECTOR_BYTES):
+        if cbow is None:
+            is_in_window = select_positive((left + distances + one) * (right - distances + one), one, zero)
+            store(weights + sample_bytes + offset, select_positive(distances * distances, is_in_window, zero))
+        else:
+            store(weights + sample_bytes + offset, select_positive(distances * distances, zero, couple_counts))
+        distances = distances + splat(LANES / GROUP_SIZE)
+
+
+@compile_inline
+def _train_position(
+    scratch: Scratch, contexts: Rows, own_index: int, negatives: int, row_bytes: int, learning_rate: float
+) -> Vector:
+    """Make one update for each center of a position, the true one first, on the mean loss of its couples.
+
+    `own_index` is the position's own word among `contexts`, or -1. Return the parts of the loss.
+    """
+    context_count = len(contexts.addresses)
+    true_count = context_count - (own_index >= 0)
+    loss = splat(0.0)
+    for update in range(1 + negatives):
+        for index in range(context_count + LANES):
+            is_couple = index < context_count and index != own_index
+            scratch.weights[index] = is_couple * (-1 if update else 1) / max(true_count, 1)
+        center = update - 1 if update else negatives
+        loss = loss + train_block(
+            (0,), slice_rows(scratch.centers, center, center + 1), contexts, row_bytes, scratch.weights, learning_rate,
+            scratch.errors, scratch.upcoming.addresses[: 0 if update else negatives + 2],
+        )  # fmt: skip
+    return loss
 
 
 @compile_inline
 def _train_chunk(
-    center: ReplicatedMatrix, context_base: int, context_multipliers: Float32Array, block_count: int,
-    tile: tuple[int, ...], learning_rate: float, cbow: bool | None, scratch: Scratch,
+    center: ReplicatedMatrix, context: ReplicatedMatrix, blocks: Blocks, start: int, stop: int, negatives: int,
+    learning_rate: float, cbow: bool | None, sequential: bool | None, subwords: RaggedIndices | None, scratch: Scratch,
+    thread_index: int,
 ) -> tuple[float, int]:  # fmt: skip
-    """Train on the first `block_count` blocks in `scratch`. Return their loss and couple count."""
-    center_base = get_address(center.values)
-    center_multipliers = center.multipliers
+    """Train on the blocks from `start` to `stop`. Return their loss and their true couple count."""
+    group_size = blocks.left_counts.shape[1]
+    window = (blocks.words.shape[1] - group_size) // 2
     row_bytes = center.values.strides[0]
-    # Arrays are bound outside the loop, where Numba would otherwise update their reference counts.
-    centers = scratch.centers
-    contexts = scratch.contexts
-    signs = scratch.signs
-    context_addresses = scratch.context_addresses
-    tile_multipliers = scratch.center_multipliers
-    block_multipliers = scratch.context_multipliers
-    flat_contexts = contexts.reshape(-1)
-    scores = get_address(scratch.scores)
-    couple_rates = get_address(scratch.couple_rates)
-    context_copies = get_address(scratch.context_copies)
-    centers_per_block = centers.shape[1]
-    contexts_per_block = contexts.shape[1]
-    mean_address = context_copies + contexts_per_block * row_bytes
-    initial_mean_address = mean_address + row_bytes
-    total_loss = simd.splat(0.0)
-    couple_count = 0
-    for block in range(block_count):
-        prefetch_offset = min(_PREFETCH_DISTANCE, block_count - 1 - block) * centers.strides[0]
-        # Each word is the first context of some block, so prefetching first contexts covers all context rows.
-        prefetch_block = np.uint64(min(block + contexts_per_block, block_count - 1))
-        prefetch_context = context_base + contexts[prefetch_block, 0] * row_bytes
+    total_loss = splat(0.0)
+    true_count = 0
+    for block in range(start, stop):
+        left_counts = blocks.left_counts[block]
+        right_counts = blocks.right_counts[block]
+        first = last = 0  # The reach of the group, relative to its first position.
+        for member in range(group_size):
+            first = min(first, member - left_counts[member])
+            last = max(last, member + right_counts[member])
+            neighbour_count = left_counts[member] + right_counts[member]
+            true_count += neighbour_count if cbow is None else min(neighbour_count, 1)
+        group = blocks.words[block, window : window + group_size]
+        reach = blocks.words[block, window + first : window + last + 1]
+        center_words, context_words = (reach, group) if cbow is None and sequential is None else (group, reach)
 
-        context_count = 0
-        for k in range(contexts_per_block):
-            context = contexts[block, k]
-            context_addresses[k] = context_base + context * row_bytes
-            block_multipliers[k] = context_multipliers[np.uint64(context)]
-            context_count += context != PAD_ID  # Padding follows all contexts.
-        if context_count == 0:
-            continue
-        bag_start = block * contexts_per_block
-        bag_stop = bag_start + context_count
+        sample_count = _find_rows(scratch.centers, 0, center, blocks.negative_samples[block], thread_index)
+        center_count = _find_rows(scratch.centers, sample_count, center, center_words, thread_index)
+        if subwords is None:
+            _find_rows(scratch.contexts, 0, context, context_words, thread_index)
+            contexts = slice_rows(scratch.contexts, 0, len(context_words))
+        else:
+            _compose_words(scratch.subword_bags, context, subwords, context_words)
+            contexts = slice_rows(scratch.subword_bags.means, 0, len(context_words))
         if cbow is not None:
-            embedding_bag.compose_mean(
-                context_base, flat_contexts, bag_start, bag_stop, row_bytes, mean_address, initial_mean_address
-            )
-            context_addresses[0] = mean_address
-            block_multipliers[0] = 1
-            context_count = 1
+            _pool_neighbours(scratch.neighbour_bags, contexts, -first, left_counts, right_counts)
+            contexts = slice_rows(scratch.neighbour_bags.means, 0, group_size)
 
-        weight = 1.0 if len(tile) == centers_per_block else 1.0 / context_count  # `sequential` uses the mean loss.
-        for column in range(0, centers_per_block, len(tile)):
-            ids_address = get_address(centers) + centers.itemsize * (block * centers_per_block + column)
-            center_addresses = simd.get_row_addresses(tile, ids_address, center_base, row_bytes)
-            prefetch_centers = simd.get_row_addresses(tile, ids_address + prefetch_offset, center_base, row_bytes)
-            prefetch_addresses = prefetch_centers + (prefetch_context,)  # noqa: RUF005
-            sign_row = min(column, 1) * (contexts_per_block + 1) + context_count
-            for index in range(len(tile)):
-                tile_multipliers[index] = center_multipliers[np.uint64(centers[block, np.uint64(column + index)])]
-            loss = train_block(
-                center_addresses, get_address(tile_multipliers), prefetch_addresses,
-                context_addresses, block_multipliers, context_count, row_bytes,
-                get_address(signs) + sign_row * signs.strides[1], learning_rate * weight,
-                scores, couple_rates, context_copies,
+        # The words at the right end of the next block are those that this one lacks.
+        upcoming = min(block + 1, stop - 1)
+        new_words = blocks.words[upcoming, 2 * window :]
+        upcoming_count = _find_rows(scratch.upcoming, 0, center, blocks.negative_samples[upcoming], thread_index)
+        upcoming_count = _find_rows(scratch.upcoming, upcoming_count, center, new_words, thread_index)
+        upcoming_count = _find_rows(scratch.upcoming, upcoming_count, context, new_words, thread_index)
+
+        if sequential is None:
+            _fill_group_weights(
+                get_address(scratch.weights), sample_count, len(center_words), -first if cbow is None else 0,
+                left_counts, right_counts, negatives, cbow,
             )  # fmt: skip
-            total_loss = total_loss + loss * simd.splat(weight)
-        couple_count += context_count * centers_per_block
+            total_loss = total_loss + train_block(
+                _GROUP_TEMPLATE, contexts, slice_rows(scratch.centers, 0, center_count), row_bytes, scratch.weights,
+                learning_rate, scratch.errors, scratch.upcoming.addresses[:upcoming_count],
+            )  # fmt: skip
+        else:
+            own_index = -first if cbow is None else -1
+            loss = _train_position(scratch, contexts, own_index, negatives, row_bytes, learning_rate)
+            total_loss = total_loss + loss
+
         if cbow is not None:
-            embedding_bag.scatter_update(
-                context_base, context_multipliers, flat_contexts, bag_start, bag_stop,
-                row_bytes, mean_address, initial_mean_address,
-            )  # fmt: skip
-    simd.store_sums((total_loss,), scores)
-    return scratch.scores[0], couple_count
-
-
-@compile_inline
-def _assign_word_slots(contexts: Int32Array, scratch: Scratch) -> int:
-    """Fill `scratch.word_ids` and `scratch.contexts` for a chunk. Return the number of slots in use."""
-    slots = scratch.slots
-    word_ids = scratch.word_ids
-    slot_count = 1
-    for block in range(len(contexts)):
-        for k in range(contexts.shape[1]):
-            word_id = np.uint64(contexts[block, k])
-            is_new = (slots[word_id] == 0) & (word_id != PAD_ID)
-            word_ids[np.uint64(slot_count)] = word_id
-            slots[word_id] += slot_count * is_new
-            scratch.contexts[block, k] = slots[word_id]
-            slot_count += is_new
-    for slot in range(slot_count):
-        slots[word_ids[slot]] = 0
-    return slot_count
+            scatter_updates(scratch.neighbour_bags, group_size)
+        if subwords is not None:
+            scatter_updates(scratch.subword_bags, len(context_words))
+    simd.store_sums((total_loss,), get_address(scratch.errors))
+    return scratch.errors[0], true_count
 
 
 @compile_kernel
 def train_blocks(
-    center: ReplicatedMatrix, context: ReplicatedMatrix, vocabulary_size: int, centers: Int32Array,
-    contexts: Int32Array, tile: tuple[int, ...], learning_rate: float, cbow: bool | None,
-    subwords: RaggedIndices | None, scratch: Scratch, thread_index: int, thread_count: int, queues_per_round: int,
-    barrier: Int64Array, cursors: Int64Array,
+    center: ReplicatedMatrix, context: ReplicatedMatrix, vocabulary_size: int, blocks: Blocks, negatives: int,
+    learning_rate: float, cbow: bool | None, sequential: bool | None, subwords: RaggedIndices | None, scratch: Scratch,
+    thread_index: int, thread_count: int, queues_per_round: int, barrier: Int64Array, cursors: Int64Array,
 ) -> tuple[float, int, bool]:  # fmt: skip
-    """Return this thread's loss, its couple count, and whether all ids were in range.
+    """Return this thread's loss, its true couple count, and whether all ids and counts were in range.
 
     The blocks are divided into one queue for each of `cursors`, and the replicas are merged after each round of
     `queues_per_round` queues. All `thread_count` threads must call this with the same zeroed `barrier` and `cursors`.
-    `cbow` and `subwords` are None when disabled, so that Numba removes their branches.
     """
-    context_base = get_address(context.values)
-    chunk_size = CHUNK_BLOCKS if subwords is None else _SUBWORD_CHUNK_BLOCKS
+    window = (blocks.words.shape[1] - blocks.left_counts.shape[1]) // 2
     loss = 0.0
-    couple_count = 0
+    true_count = 0
     is_valid = True
     for round_index in range(len(cursors) // queues_per_round):
         refresh_replica(center, thread_index)
         refresh_replica(context, thread_index)
         queue_index = round_index * queues_per_round + thread_index % queues_per_round
-        queue_start, queue_stop = get_partition_bounds(len(centers), queue_index, len(cursors))
+        queue_start, queue_stop = get_partition_bounds(len(blocks.words), queue_index, len(cursors))
         cursor = get_address(cursors) + queue_index * cursors.itemsize
         while True:
-            claimed_start = queue_start + simd.atomic_fetch_add(cursor, CHUNK_BLOCKS)
-            if claimed_start >= queue_stop:
+            start = queue_start + simd.atomic_fetch_add(cursor, CHUNK_BLOCKS)
+            stop = min(start + CHUNK_BLOCKS, queue_stop)
+            for index, values in enumerate(blocks):
+                is_valid &= _are_below(values[start:stop], window + 1 if index in (1, 2) else vocabulary_size)
+            if start >= queue_stop or not is_valid:
                 break
-            for start in range(claimed_start, min(claimed_start + CHUNK_BLOCKS, queue_stop), chunk_size):
-                stop = min(start + chunk_size, queue_stop)
-                chunk_centers = centers[start:stop]
-                chunk_contexts = contexts[start:stop]
-                is_valid &= _are_in_range(chunk_centers, vocabulary_size)
-                is_valid &= _are_in_range(chunk_contexts, vocabulary_size)
-                if not is_valid:
-                    break
-                _redirect_to_replica(chunk_centers, center, thread_index, scratch.centers)
-                if subwords is None:
-                    _redirect_to_replica(chunk_contexts, context, thread_index, scratch.contexts)
-                    rows_base = context_base
-                    multipliers = context.multipliers
-                else:
-                    word_ids = scratch.word_ids[: _assign_word_slots(chunk_contexts, scratch)]
-                    embedding_bag.compose_words(context_base, subwords, word_ids, scratch.word_means)
-                    rows_base = get_address(scratch.word_means)
-                    multipliers = scratch.unit_multipliers
-                chunk_loss, chunk_couple_count = _train_chunk(
-                    center, rows_base, multipliers, stop - start, tile, learning_rate, cbow, scratch
-                )
-                loss += chunk_loss
-                couple_count += chunk_couple_count
-                if subwords is not None:
-                    embedding_bag.scatter_word_updates(
-                        context_base, context.multipliers, subwords, word_ids, scratch.word_means
-                    )
+            chunk_loss, chunk_true_count = _train_chunk(
+                center, context, blocks, start, stop, negatives, learning_rate, cbow, sequential, subwords, scratch,
+                thread_index,
+            )  # fmt: skip
+            loss += chunk_loss
+            true_count += chunk_true_count
         wait_at_barrier(get_address(barrier), (2 * round_index + 1) * thread_count)
         for matrix in (center, context):
-            merge_replicas(matrix, thread_index, thread_count, scratch.context_copies)
+            merge_replicas(matrix, thread_index, thread_count, scratch.merge_rows)
         wait_at_barrier(get_address(barrier), (2 * round_index + 2) * thread_count)
-    return loss, couple_count, is_valid
+    return loss, true_count, is_valid

@@ -7,12 +7,12 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from kw2v.arrays import CACHE_LINE_BYTES, Float32Array, Float64Array, Int64Array
 from kw2v.kernels import simd
-from kw2v.kernels.jit import compile_inline
+from kw2v.kernels.jit import compile_inline, get_address
+from kw2v.kernels.rows import Rows
 from kw2v.kernels.simd import FLOAT_BYTES, VECTOR_BYTES, Vector, load, select_positive, splat, store
 
 _MAX_SCORE = 20.0  # Beyond this magnitude a float32 sigmoid is 0 or 1.
 _SQUARING_COUNT = 5
-_RESERVED_REGISTERS = 8  # For the errors and one context vector, given LLVM's instruction scheduling.
 
 
 def _fit_polynomial(function: Callable[[Float64Array], Float64Array], degree: int, end: float) -> tuple[float, ...]:
@@ -42,56 +42,49 @@ def _compute_cross_entropy(margin: Vector) -> tuple[Vector, Vector]:
 
 @compile_inline
 def train_block(
-    centers: tuple[int, ...], center_multipliers: int, prefetch_addresses: tuple[int, ...],
-    contexts: Int64Array, context_multipliers: Float32Array, context_count: int,
-    row_bytes: int, signs: int, learning_rate: float, scores: int, couple_rates: int, context_copies: int,
+    template: tuple[int, ...], tile: Rows, rows: Rows, row_bytes: int, weights: Float32Array, learning_rate: float,
+    errors: Float32Array, prefetch_addresses: Int64Array,
 ) -> Vector:  # fmt: skip
-    """Make one SGD update on all couples of `centers` and the first `context_count` `contexts`, as row addresses.
+    """Make one SGD update on all pairs of `rows` and `tile`, and return the parts of their loss.
 
-    `center_multipliers` is the address of each center's learning rate multiplier. `signs` is the address of a float for
-    each couple, context-major: 1 for a true couple, -1 for a negative one, then zeros. `scores`, `couple_rates` and
-    `context_copies` are addresses of scratch memory. Returns a vector whose lanes sum to the block's loss.
+    `tile` has the length of `template`, and is held in registers. `weights` has a value for each pair, row by row, that
+    is positive for a true couple and negative for a fake one. It is zero-padded to whole vectors, and `errors` is
+    scratch memory of that size. Every gradient is of the values before the update, so a repeated row gets their sum.
     """
-    # A context's multiplier is folded into its couples' errors and divided out of its copy, so the update loop needs
-    # no extra multiplication.
-    stride = len(centers) * FLOAT_BYTES
-    for k in range(context_count):
-        context = contexts[k]
-        inverse_multiplier = splat(1 / context_multipliers[k])
-        dots = simd.make_zero_tile(centers)
+    tile_addresses = simd.load_addresses(template, get_address(tile.addresses))
+    errors_address = get_address(errors)
+    stride = len(template) * FLOAT_BYTES
+    row_count = np.uint64(len(rows.addresses))
+    for row in range(row_count):
+        address = rows.addresses[row]
+        dots = simd.make_zero_tile(template)
         for offset in range(0, row_bytes, VECTOR_BYTES):
-            values = load(context + offset)
-            # The copy makes a duplicate context contribute both gradients from its values before the update.
-            store(context_copies + k * row_bytes + offset, values * inverse_multiplier)
-            dots = simd.add_products(dots, simd.load_tile(centers, offset), values)
-        simd.store_sums(dots, scores + k * stride)
-        for offset in range(0, stride, VECTOR_BYTES):
-            store(couple_rates + k * stride + offset, splat(learning_rate * context_multipliers[k]))
+            dots = simd.add_products(dots, simd.load_tile(tile_addresses, offset), load(address + offset))
+        simd.store_sums(dots, errors_address + np.int64(row) * stride)
 
-    total_loss = splat(0.0)
-    for offset in range(0, context_count * stride, VECTOR_BYTES):
-        sign = load(signs + offset)
-        loss, slope = _compute_cross_entropy(sign * load(scores + offset))
-        total_loss = total_loss + select_positive(sign * sign, loss, splat(0.0))
-        store(scores + offset, load(couple_rates + offset) * sign * slope)  # rate × (label - σ(score))
+    zero = splat(0.0)
+    total_loss = zero
+    for offset in range(0, len(rows.addresses) * stride, VECTOR_BYTES):
+        weight = load(get_address(weights) + offset)
+        score = load(errors_address + offset)
+        loss, slope = _compute_cross_entropy(select_positive(weight, score, zero - score))
+        total_loss = total_loss + select_positive(weight, weight, zero - weight) * loss
+        store(errors_address + offset, splat(learning_rate) * weight * slope)  # rate × |weight| × (label - σ(score))
 
-    # Updating both matrices in one pass needs the fewest loads, but only if two tiles fit in the registers.
-    is_single_pass = 2 * len(centers) + _RESERVED_REGISTERS <= simd.REGISTER_COUNT
-    for k in range(0 if is_single_pass else context_count):
-        context = contexts[k]
-        errors = simd.splat_tile(centers, scores + k * stride)
-        for offset in range(0, row_bytes, VECTOR_BYTES):
-            store(context + offset, simd.add_dot(load(context + offset), simd.load_tile(centers, offset), errors))
+    prefetch_count = np.uint64(len(prefetch_addresses))
     for offset in range(0, row_bytes, VECTOR_BYTES):
         if offset % CACHE_LINE_BYTES == 0:  # Prefetches are interleaved, so that they overlap the arithmetic.
-            simd.prefetch_tile(prefetch_addresses, offset)
-        center_values = simd.load_tile(centers, offset)
-        center_updates = simd.make_zero_tile(centers)
-        for k in range(context_count):
-            errors = simd.splat_tile(centers, scores + k * stride)
-            center_updates = simd.add_products(center_updates, errors, load(context_copies + k * row_bytes + offset))
-            if is_single_pass:
-                address = contexts[k] + offset
-                store(address, simd.add_dot(load(address), center_values, errors))
-        simd.add_tile_to_rows(center_updates, simd.splat_tile(centers, center_multipliers), centers, offset)
+            for row in range(prefetch_count):
+                simd.prefetch(prefetch_addresses[row] + offset)
+        tile_updates = simd.make_zero_tile(template)
+        for row in range(row_count):
+            row_errors = simd.splat_tile(template, errors_address + np.int64(row) * stride)
+            tile_updates = simd.add_products(tile_updates, row_errors, load(rows.addresses[row] + offset))
+        tile_values = simd.load_tile(tile_addresses, offset)
+        for row in range(row_count):
+            update = simd.compute_dot(tile_values, simd.splat_tile(template, errors_address + np.int64(row) * stride))
+            address = rows.addresses[row] + offset
+            store(address, load(address) + update * splat(rows.multipliers[row]))
+        multipliers = simd.splat_tile(template, get_address(tile.multipliers))
+        simd.add_tile_to_rows(tile_updates, multipliers, tile_addresses, offset)
     return total_loss

@@ -42,8 +42,8 @@ def compile_kernel[**Parameters, Result](function: Callable[Parameters, Result])
 
 
 def compile_inline[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Compile a function that only other kernels call."""
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    """Compile a function that only other kernels call. It cannot allocate arrays, and so counts no references."""
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
     return cast(Callable[Parameters, Result], compiler(function))
 
 

@@ -1,7 +1,4 @@
-"""Counter-based random draws, which depend only on a key and a counter.
-
-The CPU and the CUDA generator both compile these functions, so none of them calls another.
-"""
+"""Counter-based random draws, which depend only on a key and a counter. The CUDA backend compiles them too."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +22,10 @@ def generate_random_bits(key: np.uint64, counter: int) -> np.uint64:
 
 
 @compile_inline
-def draw_is_kept(keep_thresholds: NDArray[np.uint32], token_id: int, bits: np.uint64) -> np.bool_:
-    """Return whether an occurrence of `token_id` survives subsampling. An id out of range uses the last threshold."""
+def draw_is_kept(keep_thresholds: NDArray[np.uint32], token_id: int, key: np.uint64, position: int) -> int:
+    """Return 1 if the token at `position` survives subsampling, and 0 otherwise. An invalid id is clamped."""
     index = min(np.uint64(token_id), np.uint64(len(keep_thresholds) - 1))
-    return bits >> np.uint64(32) <= keep_thresholds[index]
+    return int(np.int64(generate_random_bits(key, position) >> np.uint64(32) <= keep_thresholds[index]))
 
 
 @compile_inline

@@ -1,6 +1,6 @@
 """SIMD values for Numba, through LLVM's portable vector types.
 
-A *vector* is `LANES` floats in one register. A *tile* is a tuple of vectors, one for each center of a block. Its length
+A *vector* is `LANES` floats in one register. A *tile* is a tuple of vectors, one for each row of a group. Its length
 is part of its type, so loops over it unroll and it stays in registers. Memory is accessed by byte address with no
 bounds check: callers validate their ids first.
 """
@@ -24,7 +24,6 @@ type IrValues = list[ir.Value]
 _CPU_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # LLVM splits a vector that is wider than the registers, so KW2V_LANES lets any machine test both widths.
 LANES = {"8": 8, "16": 16}.get(os.environ.get("KW2V_LANES", ""), 16 if "+avx512f" in _CPU_FEATURES else 8)
-REGISTER_COUNT = 2 * LANES  # Vectors that fit in the register file: 32 with AVX-512, and 16 with AVX2 or NEON.
 FLOAT_BYTES = 4
 VECTOR_BYTES = FLOAT_BYTES * LANES
 
@@ -150,18 +149,19 @@ def select_positive(
 
 
 @_define_intrinsic(_VECTOR_TYPE)
+def load_repeated(builder: ir.IRBuilder, template: IrValues, address: ir.Value) -> ir.Value:
+    """Convert the `len(template)` int32 values at `address` to floats, and repeat them to fill a vector."""
+    values = _emit_load(builder, address, ir.VectorType(_INT, len(template)))
+    return builder.sitofp(_emit_shuffle(builder, values, values, [i % len(template) for i in range(LANES)]), _VECTOR)
+
+
+@_define_intrinsic(_VECTOR_TYPE)
 def evaluate_polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: IrValues) -> ir.Value:
     """Horner's rule. `coefficients` start with the highest power."""
     result = _emit_splat(builder, coefficients[0])
     for coefficient in coefficients[1:]:
         result = _emit_multiply_add(builder, result, x, _emit_splat(builder, coefficient))
     return result
-
-
-@_define_intrinsic(types.void)
-def prefetch_tile(builder: ir.IRBuilder, row_addresses: IrValues, offset: ir.Value) -> None:
-    for address in row_addresses:
-        _emit_prefetch(builder, builder.add(address, offset))
 
 
 @_define_intrinsic(types.int64)
@@ -177,12 +177,10 @@ def atomic_load(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 
 
 @_define_intrinsic(lambda template, *_: types.UniTuple(types.int64, len(template)))
-def get_row_addresses(
-    builder: ir.IRBuilder, template: IrValues, ids_address: ir.Value, matrix_address: ir.Value, row_bytes: ir.Value
-) -> IrValues:
-    """Return the row addresses of the `len(template)` int32 ids at `ids_address`."""
-    ids = (_emit_load(builder, _emit_offset(builder, ids_address, 4 * index), _INT) for index in range(len(template)))
-    return [builder.add(matrix_address, builder.mul(builder.zext(row, row_bytes.type), row_bytes)) for row in ids]
+def load_addresses(builder: ir.IRBuilder, template: IrValues, address: ir.Value) -> IrValues:
+    """Return the `len(template)` consecutive int64 values at `address`."""
+    offsets = range(0, 8 * len(template), 8)
+    return [_emit_load(builder, _emit_offset(builder, address, offset), address.type) for offset in offsets]
 
 
 @_define_intrinsic(_infer_tile_type)
@@ -212,9 +210,10 @@ def add_products(builder: ir.IRBuilder, totals: IrValues, tile: IrValues, factor
 
 
 @_define_intrinsic(_VECTOR_TYPE)
-def add_dot(builder: ir.IRBuilder, total: ir.Value, tile: IrValues, weights: IrValues) -> ir.Value:
-    """Return total + Σ tile[i] * weights[i]."""
-    for value, weight in zip(tile, weights, strict=True):
+def compute_dot(builder: ir.IRBuilder, tile: IrValues, weights: IrValues) -> ir.Value:
+    """Return Σ tile[i] * weights[i]."""
+    total = builder.fmul(tile[0], weights[0])
+    for value, weight in zip(tile[1:], weights[1:], strict=True):
         total = _emit_multiply_add(builder, value, weight, total)
     return total
 
@@ -241,26 +240,3 @@ def store_sums(builder: ir.IRBuilder, tile: IrValues, address: ir.Value) -> None
         ]
     for index, sums in enumerate(tile):
         _emit_store(builder, _emit_offset(builder, address, index * VECTOR_BYTES), sums)
-
-
-@_define_intrinsic(types.void)
-def copy_except_index(
-    builder: ir.IRBuilder, target: ir.Value, source: ir.Value, skip_index: ir.Value, count: ir.Value, capacity: ir.Value
-) -> None:
-    """Copy `count` int32 values, omitting the source value at `skip_index`, and zero-fill up to `capacity`.
-
-    Writes at most one vector, and reads one vector plus one value.
-    """
-    vector_type = ir.VectorType(_INT, LANES)
-    zeros = ir.Constant(vector_type, None)
-
-    def emit_prefix_mask(limit: ir.Value) -> ir.Value:
-        scalar = builder.insert_element(zeros, builder.trunc(limit, _INT), _INT(0))
-        limits = _emit_shuffle(builder, scalar, zeros, [0] * LANES)
-        return builder.icmp_signed("<", ir.Constant(vector_type, list(range(LANES))), limits)
-
-    shifted = _emit_load(builder, _emit_offset(builder, source, 4), vector_type)
-    values = builder.select(emit_prefix_mask(skip_index), _emit_load(builder, source, vector_type), shifted)
-    values = builder.select(emit_prefix_mask(count), values, zeros)
-    arguments = [values, _emit_pointer(builder, target, vector_type), _INT(4), emit_prefix_mask(capacity)]
-    _call_external(builder, f"llvm.masked.store.v{LANES}i32.p0", arguments)

@@ -1,4 +1,4 @@
-"""The steps of the method as plain functions, built on the couple generator's window and sampling code."""
+"""The steps of the method as plain functions, built on the couple generator's sampling code."""
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence, Sized
@@ -8,7 +8,7 @@ import numpy as np
 
 from kw2v.arrays import Float64Array, FloatArray, Int32Array
 from kw2v.errors import Kw2vError, format_value
-from kw2v.kernels.couples import DRAW_STREAM, get_window_bounds
+from kw2v.kernels.couples import DRAW_STREAM
 from kw2v.kernels.negative_sampling import build_alias_table, compute_noise_distribution, fill_negative_samples
 from kw2v.kernels.rng import derive_key
 from kw2v.settings import PRESETS, Settings
@@ -25,8 +25,7 @@ def contexts_of[Token](document: Sequence[Token], position: int, window: int = _
     """
     if not 0 <= position < len(document):
         raise Kw2vError(f"position must be from 0 to {len(document) - 1}, not {position}.")
-    left, right = get_window_bounds(position, 0, len(document) - 1, window)
-    return [*document[left:position], *document[position + 1 : right + 1]]
+    return [*document[max(position - window, 0) : position], *document[position + 1 : position + window + 1]]
 
 
 def noise_distribution(counts: Iterable[int] | Iterable[Sequence[int]]) -> Float64Array:

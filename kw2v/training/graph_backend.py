@@ -1,6 +1,5 @@
 """The reference backend: the couple model's forward pass, Keras's cross-entropy and automatic differentiation."""
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 
@@ -9,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from kw2v.arrays import Float32Array, FloatArray, IntArray
-from kw2v.errors import Kw2vError
 from kw2v.kernels.backend import StepTotals
+from kw2v.kernels.blocks import GROUP_SIZE, Blocks
 from kw2v.kernels.concurrency import choose_concurrent_block_count, compute_expected_counts, compute_step_caps
 from kw2v.kernels.couples import CoupleGenerator
 from kw2v.kernels.negative_sampling import compute_noise_distribution
@@ -20,28 +19,10 @@ from kw2v.settings import Settings
 from kw2v.text.special_tokens import PAD_ID
 from kw2v.training.couple_model import get_embedding_variables
 
-_MAX_MINIBATCH_SIZES = {"cpu": 1024, "cuda": 4096}  # On a CPU, a larger one does not fit the cache and is slower.
-_MAX_UNCAPPED_MINIBATCH_SIZE = 256
+_MAX_MINIBATCH_POSITIONS = {"cpu": 1024, "cuda": 4096}  # On a CPU, more do not fit the cache and are slower.
+_MAX_UNCAPPED_MINIBATCH_POSITIONS = 256
 _MAX_ID_REPEATS = 4  # The expected occurrences of the most frequent id in a minibatch without caps.
-_BLOCKS_PER_CALL = 2**15
-_MIN_BUCKETED_MINIBATCH_SIZE = 512  # A smaller minibatch implies a corpus too small to amortize recompiling.
-
-
-def select_graph_device(requested_device: str) -> str:
-    """Resolve the setting `device` for the graph step, which reaches a GPU through TensorFlow."""
-    has_gpu = bool(tf.config.get_visible_devices("GPU"))
-    if requested_device == "cuda" and not has_gpu:
-        raise Kw2vError("With `step=graph`, `device=cuda` needs a GPU that TensorFlow can use, and it finds none.")
-    return "cuda" if has_gpu and requested_device != "cpu" else "cpu"
-
-
-def create_variable_scope(device: str) -> contextlib.AbstractContextManager[object]:
-    """Return the scope for the model's variables: the caller's strategy, else the CPU, else all visible GPUs."""
-    if tf.distribute.has_strategy():
-        return contextlib.nullcontext()
-    if device == "cuda" and len(tf.config.get_visible_devices("GPU")) > 1:
-        return tf.distribute.MirroredStrategy().scope()
-    return tf.device("GPU" if device == "cuda" else "CPU")
+_BLOCKS_PER_CALL = 2**14
 
 
 def choose_minibatch(
@@ -52,10 +33,44 @@ def choose_minibatch(
         return 1, []
     if has_optimizer:  # Scaling a gradient does not bound the step of an adaptive optimizer.
         top_probability = compute_noise_distribution(counts).max()
-        return int(np.clip(_MAX_ID_REPEATS / top_probability, 1, _MAX_UNCAPPED_MINIBATCH_SIZE)), []
+        position_count = np.clip(_MAX_ID_REPEATS / top_probability, GROUP_SIZE, _MAX_UNCAPPED_MINIBATCH_POSITIONS)
+        return int(position_count) // GROUP_SIZE, []
     expected_counts = compute_expected_counts(counts, counts, subwords, settings)
-    minibatch_size = choose_concurrent_block_count(expected_counts, _MAX_MINIBATCH_SIZES[settings.device])
+    max_block_count = _MAX_MINIBATCH_POSITIONS[settings.device] // GROUP_SIZE
+    minibatch_size = choose_concurrent_block_count(expected_counts, max_block_count)
     return minibatch_size, compute_step_caps(expected_counts, settings.negatives, minibatch_size)
+
+
+def _expand_blocks(blocks: Blocks, settings: Settings) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Return the model's centers (B, N) and contexts (B, K), and each pair's weight (B, N, K), negative if it is fake.
+
+    With `cbow` or `sequential`, each position is one of the B rows, and its first center is the true one.
+    """
+    words, left_counts, right_counts, samples = blocks
+    group_size, sample_count = left_counts.shape[1], samples.shape[1]
+    sample_weights = tf.fill([sample_count, 1], -settings.negatives / sample_count)
+    group = words[:, settings.window : -settings.window]
+
+    def find_neighbours(distances: IntArray) -> tf.Tensor:
+        return (-left_counts[:, None] <= distances) & (distances <= right_counts[:, None]) & (distances != 0)
+
+    if not (settings.cbow or settings.sequential):
+        distances = np.arange(words.shape[1])[:, None] - settings.window - np.arange(group_size)
+        true_weights = tf.cast(find_neighbours(distances), "float32")
+        fake_weights = sample_weights * tf.cast(left_counts + right_counts, "float32")[:, None]
+        return tf.concat([words, samples], 1), group, tf.concat([true_weights, fake_weights], 1)
+
+    distances = np.delete(np.arange(-settings.window, settings.window + 1), settings.window)[:, None]
+    windows = tf.gather(words, settings.window + distances + np.arange(group_size), axis=1)
+    contexts = tf.reshape(
+        tf.transpose(tf.where(find_neighbours(distances), windows, PAD_ID), [0, 2, 1]), [-1, distances.size]
+    )
+    centers = tf.concat([tf.reshape(group, [-1, 1]), tf.repeat(samples, group_size, 0)], 1)
+    mask = tf.cast(tf.not_equal(contexts, PAD_ID), "float32")[:, None]
+    if settings.cbow:
+        mask = tf.reduce_max(mask, 2, keepdims=True)
+    mean_weights = tf.math.divide_no_nan(mask, tf.reduce_sum(mask, 2, keepdims=True))
+    return centers, contexts, tf.concat([[[1.0]], sample_weights], 0) * mean_weights
 
 
 @tf.custom_gradient
@@ -87,11 +102,6 @@ class GraphBackend:
         self._strategy = model.distribute_strategy
         replica_count = self._strategy.num_replicas_in_sync
         self._call_shape = _BLOCKS_PER_CALL // minibatch_size, replica_count, math.ceil(minibatch_size / replica_count)
-        # With `shrink_window`, about half of the context slots are padding. Blocks with few contexts are therefore
-        # trained in minibatches of their own, at a smaller width.
-        self._narrow_width = None
-        if settings.shrink_window and settings.window > 2 and minibatch_size >= _MIN_BUCKETED_MINIBATCH_SIZE:
-            self._narrow_width = 2 * math.ceil(settings.window / 2)
         with self._strategy.scope():
             self._multipliers = [tf.Variable(tf.ones(matrix.shape[0]), trainable=False) for matrix in self._variables]
         # XLA updates the variables in place. It compiles neither ragged subword rows nor a strategy's reductions.
@@ -101,20 +111,14 @@ class GraphBackend:
         self._compiled_regularize = tf.function(self._regularize, jit_compile=replica_count == 1, autograph=False)
 
     def _apply_gradients(
-        self, centers: tf.Tensor, contexts: tf.Tensor, labels: tf.Tensor, loss_factor: tf.Tensor
+        self, centers: tf.Tensor, contexts: tf.Tensor, weights: tf.Tensor, loss_factor: tf.Tensor
     ) -> tf.Tensor:
-        """Apply one optimizer update for all couples of B blocks. Returns their summed loss."""
-        context_mask = tf.cast(tf.not_equal(contexts, PAD_ID), "float32")[:, None, :]  # (B, 1, K)
-        if self._settings.cbow:
-            context_mask = tf.reduce_max(context_mask, axis=2, keepdims=True)
-        mask = weights = context_mask * tf.ones_like(labels)  # (B, N, K)
-        if self._settings.sequential:
-            weights = tf.math.divide_no_nan(mask, tf.reduce_sum(mask, 2, keepdims=True))
+        """Apply one optimizer update for all pairs, as `_expand_blocks` gives them. Return their weighted loss."""
         with tf.GradientTape() as tape:
             probabilities = self._model([centers, contexts], training=True)
-            targets = tf.reshape(labels * tf.ones_like(mask), tf.shape(probabilities))
-            losses = tf.reshape(keras.ops.binary_crossentropy(targets, probabilities), tf.shape(mask))
-            loss = tf.reduce_sum(losses * weights)
+            weights = tf.reshape(weights, tf.shape(probabilities))
+            losses = keras.ops.binary_crossentropy(tf.cast(weights > 0, "float32"), probabilities)
+            loss = tf.reduce_sum(losses * tf.abs(weights))
             scaled_loss = loss * loss_factor
         gradients = tape.gradient(scaled_loss, [variable.value for variable in self._variables])
         scaled_gradients = [
@@ -126,28 +130,18 @@ class GraphBackend:
         self._optimizer.apply(scaled_gradients, self._variables)
         return loss
 
-    def _train_replica(self, centers: tf.Tensor, contexts: tf.Tensor, loss_factor: tf.Tensor) -> tf.Tensor:
+    def _train_replica(self, minibatch: list[tf.Tensor], loss_factor: tf.Tensor) -> tf.Tensor:
         replica_id = tf.distribute.get_replica_context().replica_id_in_sync_group
-        center_count = centers.shape[2]
-        labels = tf.one_hot(0, center_count)[None, :, None]  # Column 0 is the true center.
-        update_size = 1 if self._settings.sequential else center_count
-        return tf.add_n(
-            [
-                self._apply_gradients(
-                    centers[replica_id, :, start : start + update_size],
-                    contexts[replica_id],
-                    labels[:, start : start + update_size],
-                    loss_factor,
-                )
-                for start in range(0, center_count, update_size)
-            ]
-        )
+        centers, contexts, weights = _expand_blocks(Blocks(*(part[replica_id] for part in minibatch)), self._settings)
+        update_count = centers.shape[1] if self._settings.sequential else 1
+        updates = zip(tf.split(centers, update_count, 1), tf.split(weights, update_count, 1), strict=True)
+        return tf.add_n([self._apply_gradients(ids, contexts, part, loss_factor) for ids, part in updates])
 
     def _train_minibatches(
-        self, centers: tf.Tensor, contexts: tf.Tensor, minibatch_count: tf.Tensor, loss_factor: tf.Tensor
+        self, blocks: list[tf.Tensor], minibatch_count: tf.Tensor, loss_factor: tf.Tensor
     ) -> tf.Tensor:
         def train_minibatch(index: tf.Tensor, loss: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            replica_losses = self._strategy.run(self._train_replica, (centers[index], contexts[index], loss_factor))
+            replica_losses = self._strategy.run(self._train_replica, ([part[index] for part in blocks], loss_factor))
             return index + 1, loss + self._strategy.reduce("SUM", replica_losses, axis=None)
 
         return tf.while_loop(lambda index, _: index < minibatch_count, train_minibatch, (0, 0.0))[1]
@@ -155,31 +149,24 @@ class GraphBackend:
     def generate_batch(self, generator: CoupleGenerator, step: int | None) -> tuple[IntArray, ...]:
         return generator.generate_blocks(step)
 
-    def _train_blocks(self, blocks: Sequence[IntArray], loss_factor: Float32Array) -> float:
-        loss = 0.0
-        capacity = math.prod(self._call_shape)
-        for start in range(0, max(len(blocks[0]), 1), capacity):
-            # A constant shape lets XLA compile once. Padding blocks have no couples.
-            chunks = [ids[start : start + capacity] for ids in blocks]
-            padded = [np.pad(ids, [(0, capacity - len(ids)), (0, 0)]).reshape(*self._call_shape, -1) for ids in chunks]
-            minibatch_count = np.array(math.ceil(len(chunks[0]) * self._call_shape[0] / capacity), np.int32)
-            loss += float(self._compiled_train(*padded, minibatch_count, loss_factor))
-        return loss
-
     def train_batch(self, batch: Sequence[IntArray], learning_rate: float) -> StepTotals:
         # The optimizer applies its own learning rate, so the loss is scaled by the ratio.
         optimizer_learning_rate = float(self._optimizer.learning_rate.numpy())
         loss_factor = np.array(learning_rate / optimizer_learning_rate if optimizer_learning_rate else 1, np.float32)
-        centers, contexts = batch
-        buckets = [batch]
-        if self._narrow_width:
-            is_wide = contexts[:, self._narrow_width] != PAD_ID
-            narrow_blocks = centers[~is_wide], contexts[~is_wide, : self._narrow_width]
-            buckets = [narrow_blocks, (centers[is_wide], contexts[is_wide])]
-        # With CBOW, a block's contexts form one couple with each center.
-        context_count = np.count_nonzero(contexts[:, 0] if self._settings.cbow else contexts)
-        loss = sum(self._train_blocks(blocks, loss_factor) for blocks in buckets)
-        return StepTotals(loss, int(context_count) * centers.shape[1])
+        loss = 0.0
+        capacity = math.prod(self._call_shape)
+        for start in range(0, max(len(batch[0]), 1), capacity):
+            # A constant shape lets XLA compile once. Padding blocks have no couples.
+            chunks = [part[start : start + capacity] for part in batch]
+            padded = [
+                np.pad(part, [(0, capacity - len(part)), (0, 0)]).reshape(*self._call_shape, -1) for part in chunks
+            ]
+            minibatch_count = np.array(math.ceil(len(chunks[0]) * self._call_shape[0] / capacity), np.int32)
+            loss += float(self._compiled_train(padded, minibatch_count, loss_factor))
+        _, left_counts, right_counts, _ = batch
+        neighbour_counts = left_counts + right_counts
+        true_count = np.count_nonzero(neighbour_counts) if self._settings.cbow else neighbour_counts.sum()
+        return StepTotals(loss, int(true_count) * (1 + self._settings.negatives))
 
     def set_learning_rate_multipliers(self, multipliers: Sequence[FloatArray]) -> None:
         for variable, values in zip(self._multipliers, multipliers, strict=True):

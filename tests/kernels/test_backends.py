@@ -1,13 +1,26 @@
 """Tests the fused backends against finite differences, reference loops and the graph backend."""
 
+import keras
 import numpy as np
 import pytest
-from block_samples import BLOCKS, NGRAM_COUNT, SUBWORDS, VOCABULARY_SIZE, make_generator, make_matrices, split_blocks
+from block_samples import (
+    NGRAM_COUNT,
+    SUBWORDS,
+    VOCABULARY_SIZE,
+    list_couples,
+    make_blocks,
+    make_generator,
+    make_matrices,
+    split_blocks,
+    train_reference,
+)
 from samples import build_test_corpus, compute_topic_purity, make_topic_texts, run_python
+from scipy.stats import entropy
 from test_cuda import cuda  # noqa: F401
 
 import kw2v
-from kw2v.kernels.couples import Blocks, CoupleGenerator
+from kw2v.kernels.blocks import Blocks
+from kw2v.kernels.couples import CoupleGenerator
 from kw2v.kernels.cpu_backend import CpuBackend
 from kw2v.kernels.cuda_backend import CudaBackend
 from kw2v.kernels.regularization import Regularization
@@ -21,7 +34,7 @@ VARIANTS = [{}, {"cbow": True}, {"subwords": True}, {"subwords": True, "cbow": T
 
 
 def make_settings(**overrides):
-    return Settings.from_overrides(**{"window": 2, "negatives": 5, "threads": 1, **overrides})
+    return Settings.from_overrides(**{"window": 2, "negatives": 5, "sample": 0, "threads": 1, **overrides})
 
 
 def make_graph_backend(matrices, settings, subwords):
@@ -33,9 +46,17 @@ def make_multipliers(matrices):
     return [np.resize([0, 0.5, 1, 8, 2], len(matrix)) for matrix in matrices]
 
 
-def compute_block_loss(center, context, centers, contexts):
-    scores = center[centers] @ context[contexts[contexts != 0]].T
-    return np.logaddexp(0, -scores[0]).sum() + np.logaddexp(0, scores[1:]).sum()
+def make_random_blocks(block_count):
+    """Return blocks for `make_settings()`, in which each position has four neighbours."""
+    words, samples = np.random.default_rng(0).integers(2, VOCABULARY_SIZE, (2, block_count, 12), np.int32)
+    return Blocks(words, *np.full((2, block_count, 8), 2, np.int32), samples[:, :10])
+
+
+def compute_loss(center, context, couples):
+    return sum(
+        weight * np.logaddexp(0, (1 - 2 * label) * center[center_id] @ context[context_id])
+        for center_id, (context_id,), label, weight in couples
+    )
 
 
 def assert_same_updates(backend, reference, initial_matrices):
@@ -47,36 +68,51 @@ def assert_same_updates(backend, reference, initial_matrices):
         assert np.abs(actual - initial).max() > 0.01
 
 
-@pytest.mark.parametrize("dim", [1, 7, 16, 37])
-@pytest.mark.parametrize("negatives", [5, Settings.negatives, 14])
-def test_gradient_matches_finite_differences(dim, negatives):
-    initial_matrices = [matrix.astype(np.float64) for matrix in make_matrices(dim)]
-    backend = CpuBackend(*make_matrices(dim), make_settings(negatives=negatives))
-    block = BLOCKS.centers.ravel()[: 1 + negatives], BLOCKS.contexts[0]
-    loss, couple_count = backend.train_batch([ids[None] for ids in block], 1.0)
-    assert loss == pytest.approx(compute_block_loss(*initial_matrices, *block), rel=1e-4)
-    assert couple_count == 4 * (1 + negatives)
+def test_gradient_matches_finite_differences():
+    settings = make_settings()
+    initial_matrices = [matrix.astype(np.float64) for matrix in make_matrices(7)]
+    backend = CpuBackend(*make_matrices(7), settings)
+    block = split_blocks(make_blocks(settings))[1]
+    couples = list_couples(block, settings)
+    initial_loss = compute_loss(*initial_matrices, couples)
+    assert backend.train_batch(block, 1.0).loss == pytest.approx(initial_loss, rel=1e-4)
     for matrix, updated in zip(initial_matrices, backend.get_matrices(), strict=True):
         gradient = np.zeros_like(matrix)
         for index in np.ndindex(matrix.shape):
             matrix[index] += 1e-5
-            shifted_loss = compute_block_loss(*initial_matrices, *block)
+            gradient[index] = (compute_loss(*initial_matrices, couples) - initial_loss) / 1e-5
             matrix[index] -= 1e-5
-            gradient[index] = (shifted_loss - compute_block_loss(*initial_matrices, *block)) / 1e-5
         np.testing.assert_allclose(matrix - updated, gradient, atol=2e-3)
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+@pytest.mark.parametrize(("dim", "window", "negatives"), [(1, 1, 1), (16, 5, 7), (37, 20, 3)])
+def test_cpu_backend_matches_a_reference_loop(dim, window, negatives, variant):
+    settings = make_settings(window=window, negatives=negatives, **variant)
+    initial_matrices = make_matrices(dim, NGRAM_COUNT * settings.subwords)
+    backend = CpuBackend(*initial_matrices, settings, SUBWORDS if settings.subwords else None)
+    multipliers = make_multipliers(initial_matrices)
+    backend.set_learning_rate_multipliers(multipliers)
+    expected_matrices = [matrix.astype(np.float64) for matrix in initial_matrices]
+    expected = train_reference(*expected_matrices, make_blocks(settings), settings, multipliers, 0.003)
+    assert backend.train_batch(make_blocks(settings), 0.003) == pytest.approx(expected, rel=1e-4)
+    for actual, expected, initial in zip(backend.get_matrices(), expected_matrices, initial_matrices, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
+        assert np.abs(actual - initial).max() > 0.01
 
 
 def test_gradient_is_correct_at_the_other_vector_width():
     script = """
 import numpy as np
-from kernels.block_samples import BLOCKS, make_matrices
+from kernels.block_samples import make_blocks, make_matrices
 from kw2v.kernels.cpu_backend import CpuBackend
 from kw2v.settings import Settings
-backend = CpuBackend(*make_matrices(37), Settings.from_overrides(window=2, negatives=5, threads=1))
-print(backend.train_batch(BLOCKS, 0.5).loss, *np.ravel(backend.get_matrices()))
+settings = Settings.from_overrides(window=2, negatives=5, sample=0, threads=1)
+backend = CpuBackend(*make_matrices(37), settings)
+print(backend.train_batch(make_blocks(settings), 0.05).loss, *np.ravel(backend.get_matrices()))
 """
     backend = CpuBackend(*make_matrices(37), make_settings())
-    expected = [backend.train_batch(BLOCKS, 0.5).loss, *np.ravel(backend.get_matrices())]
+    expected = [backend.train_batch(make_blocks(make_settings()), 0.05).loss, *np.ravel(backend.get_matrices())]
     output = run_python("-c", script, environment={"KW2V_LANES": str(24 - LANES)})
     np.testing.assert_allclose(np.array(output.split(), float), expected, rtol=1e-4, atol=1e-4)
 
@@ -88,14 +124,14 @@ def test_cpu_backend_matches_graph_backend(variant):
     initial_matrices = make_matrices(20, NGRAM_COUNT * settings.subwords)
     cpu_backend = CpuBackend(*initial_matrices, settings, subwords)
     graph_backend = make_graph_backend(initial_matrices, settings, subwords)
-    for block in split_blocks(BLOCKS):
+    for block in split_blocks(make_blocks(settings)):
         assert cpu_backend.train_batch(block, 0.05) == pytest.approx(graph_backend.train_batch(block, 0.05), rel=1e-4)
     assert_same_updates(cpu_backend, graph_backend, initial_matrices)
 
     for backend in (cpu_backend, graph_backend):
         backend.set_matrices(initial_matrices)
         backend.set_learning_rate_multipliers(make_multipliers(initial_matrices))
-        for block in split_blocks(BLOCKS):
+        for block in split_blocks(make_blocks(settings)):
             backend.train_batch(block, 0.02)
     assert_same_updates(cpu_backend, graph_backend, initial_matrices)
     for matrix, initial in zip(cpu_backend.get_matrices(), initial_matrices, strict=True):
@@ -118,16 +154,6 @@ def test_cuda_backend_matches_graph_backend(variant, cuda):  # noqa: F811
     assert_same_updates(cuda_backend, graph_backend, initial_matrices)
 
 
-def test_composing_a_word_once_per_chunk_loses_no_update():
-    initial_matrices = make_matrices(20, NGRAM_COUNT)
-    chunked, unchunked = (CpuBackend(*initial_matrices, make_settings(subwords=True), SUBWORDS) for _ in range(2))
-    chunked.train_batch(BLOCKS, 1e-3)
-    for block in split_blocks(BLOCKS):
-        unchunked.train_batch(block, 1e-3)
-    np.testing.assert_allclose(chunked.get_matrices()[1], unchunked.get_matrices()[1], atol=5e-5, rtol=0)
-    assert np.abs(chunked.get_matrices()[1] - initial_matrices[1])[VOCABULARY_SIZE:].max() > 1e-3
-
-
 def test_textbook_preset_matches_a_reference_loop_over_the_same_draws():
     texts = make_topic_texts(25)
     model = kw2v.Word2Vec(dim=10, preset="textbook", epochs=3).fit(texts)
@@ -138,7 +164,7 @@ def test_textbook_preset_matches_a_reference_loop_over_the_same_draws():
     generator = CoupleGenerator(corpus.token_ids, corpus.counts, settings, 1)
     losses = []
     for epoch in range(3):
-        fake_centers = iter(generator.generate_blocks(epoch).centers[:, 1])
+        fake_centers = iter(generator.generate_blocks(epoch).negative_samples[:, 0])
         losses.append(0.0)
         for document in ([2, *map(word_ids.get, text.split()), 3] for text in texts):
             for position, true_center in enumerate(document):
@@ -156,10 +182,10 @@ def test_textbook_preset_matches_a_reference_loop_over_the_same_draws():
 
 
 @pytest.mark.parametrize("invalid_id", [VOCABULARY_SIZE, -1, 2**31 - 1, -(2**31)])
-@pytest.mark.parametrize("field_index", [0, 1])
+@pytest.mark.parametrize("field_index", range(4))
 def test_id_out_of_range_is_refused_before_any_update(invalid_id, field_index):
     backend = CpuBackend(*make_matrices(8), make_settings(threads=2))
-    blocks = Blocks(*(ids.copy() for ids in BLOCKS))
+    blocks = make_blocks(make_settings())
     blocks[field_index][2, 1] = invalid_id
     with pytest.raises(kw2v.Kw2vError, match="outside the range 0 to 11"):
         backend.train_batch(blocks, 0.1)
@@ -169,8 +195,8 @@ def test_id_out_of_range_is_refused_before_any_update(invalid_id, field_index):
 def test_mismatched_shapes_and_subwords_are_refused():
     with pytest.raises(kw2v.Kw2vError, match="do not match"):
         CpuBackend(*make_matrices(8), make_settings(), SUBWORDS)
-    with pytest.raises(kw2v.Kw2vError, match="6 centers and 4 contexts"):
-        CpuBackend(*make_matrices(8), make_settings()).train_batch([BLOCKS.centers[:, :3], BLOCKS.contexts], 0.1)
+    with pytest.raises(kw2v.Kw2vError, match="Expected blocks of the shapes"):
+        CpuBackend(*make_matrices(8), make_settings()).train_batch(make_blocks(make_settings(window=3)), 0.1)
 
 
 @pytest.mark.parametrize("options", [{"step": "graph"}, {"optimizer": "adam"}], ids=str)
@@ -194,15 +220,14 @@ print(np.array_equal(first, second), samples.compute_topic_purity(model.vectors_
 
 
 def test_replicas_merge_by_the_agreement_of_their_updates():
-    random = np.random.default_rng(0)
-    blocks = [random.integers(2, VOCABULARY_SIZE, (2048, width), np.int32) for width in (6, 4)]
+    blocks = make_random_blocks(256)
     initial_context = make_matrices(20)[1]
     threaded = CpuBackend(*make_matrices(20), make_settings(threads=4, repeatable=True))
     threaded.train_batch(blocks, 1e-3)
     updates = []
-    for start in range(0, 2048, 512):
+    for start in range(0, 256, 64):
         backend = CpuBackend(*make_matrices(20), make_settings())
-        backend.train_batch([ids[start : start + 512] for ids in blocks], 1e-3)
+        backend.train_batch([ids[start : start + 64] for ids in blocks], 1e-3)
         updates.append((backend.get_matrices()[1] - initial_context)[2:])
     summed_update = np.sum(updates, axis=0)
     weights = np.minimum(1, np.square(updates).sum(axis=(0, 2)) / np.square(summed_update).sum(axis=1))
@@ -213,13 +238,12 @@ def test_replicas_merge_by_the_agreement_of_their_updates():
 
 @pytest.mark.parametrize("repeatable", [False, True])
 def test_rounds_on_many_threads_train_each_block_once(repeatable):
-    random = np.random.default_rng(0)
-    blocks = [random.integers(2, VOCABULARY_SIZE, (20_001, width), np.int32) for width in (6, 4)]
+    blocks = make_random_blocks(2501)
     single_threaded, threaded = (
         CpuBackend(*make_matrices(20), make_settings(threads=threads, repeatable=repeatable)) for threads in (1, 7)
     )
     loss, couple_count = threaded.train_batch(blocks, 0.0)
-    assert couple_count == 20_001 * 6 * 4
+    assert couple_count == 2501 * 8 * 6 * 4
     assert loss == pytest.approx(single_threaded.train_batch(blocks, 0.0).loss, rel=1e-4)
 
 
@@ -240,6 +264,46 @@ def test_regularization_on_threads_matches_the_formula():
 def test_many_threads_learn_topics(threads, variant):
     result = kw2v.train(make_topic_texts(12_000), dim=16, epochs=3, sample=0, threads=threads, **variant)
     assert compute_topic_purity(result.vectors) > 0.9
+
+
+def make_repetitive_documents(kind):
+    random = np.random.default_rng(0)
+
+    def draw_items(item_count, size):
+        weights = 1 / np.arange(1, item_count + 1)
+        return random.choice(item_count, size, p=weights / weights.sum())
+
+    draw_document = {
+        "lists": lambda: np.repeat(draw_items(300, 3), random.integers(1, 25, 3)),
+        "alternating": lambda: np.tile(draw_items(300, 2), 15),
+        "baskets": lambda: draw_items(50, random.integers(1, 8)),
+        "20 words": lambda: draw_items(10, 30),
+    }[kind]
+    return [[f"{'ab'[index % 2]}{item}" for item in draw_document()] for index in range(600)]
+
+
+@pytest.mark.parametrize("kind", ["lists", "alternating", "baskets", "20 words"])
+@pytest.mark.parametrize("options", [{}, {"window": 20, "sample": 0}, {"cbow": True, "sample": 0}], ids=str)
+def test_repeated_words_train_stably(kind, options):
+    model = kw2v.Word2Vec(epochs=3, **options).fit(make_repetitive_documents(kind))
+    constant_loss = entropy([1, model.state_.settings.negatives])  # Of always predicting the share of true couples.
+    assert model.losses_[-1] < constant_loss
+    assert np.linalg.norm(model.state_.context, axis=1).max() < 30
+
+
+def test_keras_cross_entropy_of_the_fitted_model_equals_the_fused_loss():
+    couples = kw2v.make_couple_dataset(make_topic_texts(40), window=2, negatives=3, min_count=1)
+    model = kw2v.build_couple_model(len(couples.vocabulary), dim=8, seed=1)
+    kw2v.fit_couple_model(model, couples, epochs=20)
+    token_ids = np.concatenate(list(couples.sequences))
+    blocks = CoupleGenerator(token_ids, np.bincount(token_ids), couples.settings, 1).generate_blocks(0)
+    fused_loss, couple_count = CpuBackend(*model.get_weights(), couples.settings).train_batch(blocks, 0.0)
+    labelled = [couple for block in split_blocks(blocks) for couple in list_couples(block, couples.settings)]
+    centers, contexts, labels, weights = map(np.array, zip(*labelled, strict=True))
+    loss_function = keras.losses.BinaryCrossentropy(reduction="sum")
+    keras_loss = loss_function(labels[:, None], model([centers[:, None], contexts]), weights)
+    assert float(keras_loss) == pytest.approx(fused_loss, rel=1e-4)
+    assert fused_loss / couple_count < entropy([1, 3])
 
 
 def test_truncated_kernel_cache_is_recompiled(tmp_path):

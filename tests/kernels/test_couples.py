@@ -2,22 +2,24 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from block_samples import list_couples, list_positions, split_blocks
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import build_test_corpus, make_topic_texts
 from scipy.stats import chisquare
 
 import kw2v
+from kw2v.kernels.blocks import Blocks
 from kw2v.kernels.couples import CoupleGenerator, compute_keep_probabilities
 from kw2v.kernels.threads import ThreadTeam
 from kw2v.settings import Settings
-from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, PAD_ID, SOS_ID
+from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, SOS_ID
 
 
 def generate_epoch(token_ids, settings, step_count, epoch=0, team=None):
     generator = CoupleGenerator(token_ids, np.bincount(token_ids), settings, step_count)
     steps = [generator.generate_blocks(epoch * step_count + step, team) for step in range(step_count)]
-    return [np.concatenate(arrays) for arrays in zip(*steps, strict=True)]
+    return Blocks(*map(np.concatenate, zip(*steps, strict=True)))
 
 
 def make_documents(lengths):
@@ -30,10 +32,14 @@ def test_textbook_corpus_has_six_n_minus_twelve_couples():
     texts = [*make_topic_texts(50), "only three words", "exactly four words here"]
     lengths = [len(text.split()) + 2 for text in texts if len(text.split()) + 2 >= 6]
     corpus = build_test_corpus(texts, preset="textbook")
-    centers, contexts = generate_epoch(corpus.token_ids, corpus.settings, step_count=3)
+    blocks = generate_epoch(corpus.token_ids, corpus.settings, step_count=3)
     assert corpus.statistics["short_documents"] == 1
-    assert np.count_nonzero(contexts) == kw2v.count_couples(lengths) == sum(6 * n - 12 for n in lengths)
-    assert centers.shape == (sum(lengths), 2)
+    assert (
+        np.sum(blocks.left_counts + blocks.right_counts)
+        == kw2v.count_couples(lengths)
+        == sum(6 * n - 12 for n in lengths)
+    )
+    assert blocks.negative_samples.shape == (sum(lengths), 1)
 
 
 def test_negative_samples_follow_the_noise_distribution():
@@ -41,8 +47,8 @@ def test_negative_samples_follow_the_noise_distribution():
     noise = counts**0.75 / (counts**0.75).sum()
     np.testing.assert_allclose(kw2v.noise_distribution(counts), noise)
     token_ids = np.repeat(np.arange(len(counts)), counts)[::-1].copy()
-    centers, _ = generate_epoch(token_ids, Settings.from_overrides(window=8, sample=0, negatives=30), step_count=2)
-    for samples in (kw2v.draw_fake_centers(noise, 200_000, seed=0), centers[:, 1:].ravel()):
+    blocks = generate_epoch(token_ids, Settings.from_overrides(window=8, sample=0, negatives=30), step_count=2)
+    for samples in (kw2v.draw_fake_centers(noise, 200_000, seed=0), blocks.negative_samples.ravel()):
         sample_counts = np.bincount(samples, minlength=len(counts))
         assert not sample_counts[:2].any()
         assert chisquare(sample_counts[2:], noise[2:] * len(samples)).pvalue > 0.001
@@ -52,8 +58,8 @@ def test_negative_samples_follow_the_noise_distribution():
 def test_blocks_match_a_reference_loop(lengths, window, step_count, shuffle):
     documents = make_documents(lengths)
     settings = Settings.from_overrides(window=window, sample=0, shrink_window=False, shuffle=shuffle)
-    centers, contexts = generate_epoch(np.concatenate(documents), settings, step_count)
-    actual = [(center, tuple(row[row != PAD_ID])) for center, row in zip(centers[:, 0], contexts, strict=True)]
+    blocks = generate_epoch(np.concatenate(documents), settings, step_count)
+    actual = [(word_id, tuple(neighbours)) for word_id, neighbours in list_positions(blocks)]
     expected = [
         (word_id, (*document[max(index - window, 0) : index], *document[index + 1 : index + 1 + window]))
         for document in documents
@@ -63,21 +69,42 @@ def test_blocks_match_a_reference_loop(lengths, window, step_count, shuffle):
 
 
 @given(st.lists(st.integers(1, 300), min_size=2, max_size=6), st.integers(2, 9))
-def test_subsampled_blocks_do_not_depend_on_the_step_count(lengths, step_count):
+def test_subsampled_couples_do_not_depend_on_the_step_count(lengths, step_count):
     token_ids = np.concatenate(make_documents(lengths))
     settings = Settings.from_overrides(window=8, sample=1e-3 / 4, shuffle=False)
-    np.testing.assert_equal(generate_epoch(token_ids, settings, step_count), generate_epoch(token_ids, settings, 1))
+    actual, expected = (list_positions(generate_epoch(token_ids, settings, count)) for count in (step_count, 1))
+    assert actual == expected
 
 
-def test_threads_generate_the_same_blocks_plus_padding():
+def test_threads_generate_the_same_blocks():
     token_ids = np.concatenate(make_documents([1, 2, 30] * 3000))
     settings = Settings.from_overrides(window=3, sample=1e-4)
-    centers, contexts = generate_epoch(token_ids, settings, 2, team=ThreadTeam(5))
-    is_padding = contexts[:, 0] == PAD_ID
-    assert is_padding.any()
-    assert not centers[is_padding].any()
-    assert not contexts[is_padding].any()
-    np.testing.assert_equal([centers[~is_padding], contexts[~is_padding]], generate_epoch(token_ids, settings, 2))
+    np.testing.assert_equal(
+        generate_epoch(token_ids, settings, 2, team=ThreadTeam(5)), generate_epoch(token_ids, settings, 2)
+    )
+
+
+def test_short_documents_share_groups_without_couples_between_them():
+    token_ids = np.concatenate(make_documents([1, 2, 3] * 2000))
+    blocks = generate_epoch(token_ids, Settings.from_overrides(window=5, sample=1e-4), 1)
+    positions = list_positions(blocks)
+    assert len(positions) > 0.95 * blocks.left_counts.size
+    document_ids = dict(zip(token_ids, np.cumsum(token_ids == SOS_ID), strict=True))
+    for word_id, neighbours in positions:
+        assert len({document_ids[other] for other in (word_id, *neighbours) if other >= FIRST_WORD_ID}) <= 1
+
+
+def test_a_groups_weighted_couples_are_the_plain_couples_in_expectation():
+    token_ids = np.array([SOS_ID, *np.random.default_rng(0).choice([4, 5, 6], 8000, p=[0.7, 0.2, 0.1]), EOS_ID])
+    settings = Settings.from_overrides(window=3, negatives=4, sample=0)
+    generator = CoupleGenerator(token_ids, np.bincount(token_ids), settings, 1)
+    actual, expected = np.zeros((2, 2, 7, 7))
+    for block in split_blocks(generator.generate_blocks(0)):
+        for center, (context,), label, weight in list_couples(block, settings):
+            actual[label, center, context] += weight
+    centers, contexts, labels = generator.generate_couples(0, None)
+    np.add.at(expected, (labels.astype(int), centers, contexts), 1)
+    np.testing.assert_allclose(actual[:, 4:, 4:], expected[:, 4:, 4:], rtol=0.12)
 
 
 def test_subsampling_and_windows_follow_their_distributions():
@@ -85,9 +112,10 @@ def test_subsampling_and_windows_follow_their_distributions():
     token_ids = np.array([SOS_ID, *np.random.default_rng(0).choice([4, 5, 6], 100_000, p=frequencies), EOS_ID])
     counts = np.bincount(token_ids)
     settings = Settings.from_overrides(sample=0.01, window=5)
-    centers, contexts = generate_epoch(token_ids, settings, step_count=4)
+    blocks = generate_epoch(token_ids, settings, step_count=4)
+    words, neighbours = zip(*list_positions(blocks), strict=True)
     expected = np.minimum(np.sqrt(0.01 / frequencies) + 0.01 / frequencies, 1)
     assert compute_keep_probabilities(counts, 0.01)[4:] == pytest.approx(expected, rel=0.03)
-    assert np.bincount(centers[:, 0])[4:] / counts[4:] == pytest.approx(expected, rel=0.05)
-    assert np.bincount(np.count_nonzero(contexts, axis=1))[2::2] / len(contexts) == pytest.approx([0.2] * 5, abs=0.015)
-    assert not np.array_equal(centers[:50], generate_epoch(token_ids, settings, step_count=4, epoch=1)[0][:50])
+    assert np.bincount(words)[4:] / counts[4:] == pytest.approx(expected, rel=0.05)
+    assert np.bincount(list(map(len, neighbours)))[2::2] / len(words) == pytest.approx([0.2] * 5, abs=0.015)
+    assert not np.array_equal(blocks.words[:50], generate_epoch(token_ids, settings, step_count=4, epoch=1).words[:50])

@@ -6,7 +6,7 @@
 import numpy as np
 import one_lane_cuda
 import pytest
-from block_samples import NGRAM_COUNT, SUBWORDS, VOCABULARY_SIZE, make_generator, make_matrices
+from block_samples import NGRAM_COUNT, SUBWORDS, VOCABULARY_SIZE, make_generator, make_matrices, train_reference
 
 import kw2v
 from kw2v.kernels import cuda_backend, cuda_kernels, devices
@@ -42,27 +42,6 @@ def make_settings(**overrides):
     )
 
 
-def train_reference(center, context, blocks, settings, multipliers, learning_rate):
-    """Train float64 matrices in place, one block at a time. Return the loss and the couple count."""
-    indices, offsets = SUBWORDS if settings.subwords else (np.arange(VOCABULARY_SIZE), np.arange(VOCABULARY_SIZE + 1))
-    loss = 0
-    couple_count = 0
-    for centers, contexts in zip(*blocks, strict=True):
-        word_rows = [indices[offsets[word_id] : offsets[word_id + 1]] for word_id in contexts if word_id]
-        means = np.array([context[rows].mean(axis=0) for rows in word_rows])
-        if settings.cbow:
-            means = means.mean(axis=0, keepdims=True)
-            word_rows = [np.concatenate(word_rows)]
-        scores = center[centers] @ means.T
-        loss += np.logaddexp(0, -scores[0]).sum() + np.logaddexp(0, scores[1:]).sum()
-        couple_count += scores.size
-        errors = learning_rate * (np.eye(len(centers), 1) - 1 / (1 + np.exp(-scores)))
-        for rows, update in zip(word_rows, errors.T @ center[centers], strict=True):
-            np.add.at(context, rows, multipliers[1][rows, None] * update)
-        np.add.at(center, centers, multipliers[0][centers, None] * (errors @ means))
-    return loss, couple_count
-
-
 @pytest.mark.parametrize(("cbow", "has_subwords"), [(False, False), (True, True)])
 def test_kernels_compile_to_ptx_without_local_memory(cbow, has_subwords):
     cuda = import_cuda()
@@ -70,13 +49,14 @@ def test_kernels_compile_to_ptx_without_local_memory(cbow, has_subwords):
 
     floats = float32[::1]
     ids = int32[::1]
-    blocks = ids, ids, ids
+    blocks = *[int32[:, ::1]] * 4, int64[::1]
+    sampler = ids, uint32[::1], uint64[::1], uint64[::1]
     signatures = {
-        cuda_kernels.build_generator_kernel: (ids, int64[::1], int64, uint32[::1], uint64[::1], uint64[::1], *blocks),
+        cuda_kernels.build_generator_kernel: (*sampler, int64[::1], int64, int64, int64[:, :, ::1], *blocks),
         cuda_kernels.build_regularization_kernel: (floats, floats, floats, float32),
         cuda_kernels.build_train_kernel: (*[floats] * 4, ids, int64[::1], *blocks, int64, int64, float32, float64[::1]),
     }
-    shape = cuda_kernels.KernelShape(100, 8, 5, True, cbow, has_subwords)
+    shape = cuda_kernels.KernelShape(100, 5, 28, 7, True, cbow, has_subwords)
     for build_kernel, signature in signatures.items():
         ptx, _ = cuda.compile_ptx(build_kernel(cuda_kernels.CudaCompiler(cuda, "sm_90"), shape), signature, cc=(9, 0))
         assert ".entry" in ptx
@@ -90,7 +70,7 @@ def test_kernels_compile_to_ptx_without_local_memory(cbow, has_subwords):
         {"dim": 1},
         {"dim": 100},
         {"dim": 64, "negatives": 1, "shrink_window": False, "sample": 0},
-        {"dim": 5, "negatives": 70, "window": 1},
+        {"dim": 5, "negatives": 40, "window": 1},
         {"dim": 37, "cbow": True},
         {"dim": 37, "subwords": True},
         {"dim": 300, "negatives": 2, "subwords": True, "cbow": True},
@@ -118,8 +98,8 @@ def test_steps_match_a_reference_loop_over_the_cpu_generators_blocks(overrides, 
 
 def test_many_warps_train_each_block_once(cuda):
     settings = make_settings(dim=1, sample=0.01)
-    generator = make_generator(settings, [300, 2, 40, 500])
-    backend = CudaBackend(cuda, *make_matrices(1), settings, None, generator, warp_count=37)
+    generator = make_generator(settings, [300, 2, 40, 500], steps_per_epoch=3)
+    backend = CudaBackend(cuda, *make_matrices(1), settings, None, generator, warp_count=3)
     multipliers = [np.ones(VOCABULARY_SIZE)] * 2
     expected = train_reference(*make_matrices(1), generator.generate_blocks(0), settings, multipliers, 0)
     assert backend.train_batch(backend.generate_batch(generator, 0), 0) == pytest.approx(expected, rel=1e-4)
@@ -153,7 +133,7 @@ def test_caps_bound_the_summed_updates_of_each_row():
     settings = make_settings(sample=0)
     frequencies = ZIPF_COUNTS / ZIPF_COUNTS.sum()
     noise = ZIPF_COUNTS**0.75 / (ZIPF_COUNTS**0.75).sum()
-    caps = compute_step_caps(compute_expected_counts(ZIPF_COUNTS, ZIPF_COUNTS, None, settings), 5, 4096)
+    caps = compute_step_caps(compute_expected_counts(ZIPF_COUNTS, ZIPF_COUNTS, None, settings), 5, 513)
     for row_caps, occurrences in zip(caps, (frequencies + 5 * noise, frequencies), strict=True):
         np.testing.assert_allclose(4096 * occurrences * row_caps, np.minimum(4096 * occurrences, 8), rtol=1e-5)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from samples import build_test_corpus, compute_topic_purity, make_topic_texts
 
 import kw2v
-from kw2v.kernels.couples import Blocks
+from kw2v.kernels.blocks import Blocks
 from kw2v.kernels.cpu_backend import CpuBackend
 from kw2v.settings import Settings
 
@@ -41,8 +41,10 @@ def recorded_steps(monkeypatch):
 
     def record_step(backend, batch, learning_rate):
         totals = train_batch(backend, batch, learning_rate)
-        centers, contexts = batch
-        steps.append((centers[contexts.any(axis=1), 0], np.count_nonzero(contexts), totals.couple_count))
+        words, left_counts, right_counts, _ = batch
+        context_counts = left_counts + right_counts
+        window = (words.shape[1] - context_counts.shape[1]) // 2
+        steps.append((words[:, window:-window][context_counts > 0], context_counts.sum(), totals.couple_count))
         return totals
 
     monkeypatch.setattr(CpuBackend, "train_batch", record_step)
@@ -97,7 +99,7 @@ def test_the_loss_is_per_epoch_and_does_not_saturate():
     assert untrained.losses_ == pytest.approx([np.log(2)] * 4, abs=1e-3)
     matrix = np.full((5, 1), 100, np.float32)
     backend = CpuBackend(matrix, matrix, Settings.from_overrides(window=1, negatives=5))
-    loss, _ = backend.train_batch(Blocks(np.full((50_000, 6), 4), np.full((50_000, 2), 4)), 0.0)
+    loss, _ = backend.train_batch(Blocks(np.full((6250, 10), 4), *np.ones((2, 6250, 8)), np.full((6250, 5), 4)), 0.0)
     assert loss == pytest.approx(50_000 * 10 * 100**2, rel=1e-3)
     assert loss > 2**27
 
