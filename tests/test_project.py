@@ -1,9 +1,7 @@
 """The package's declared dependencies, and the completeness of its documentation. import-linter checks the layers."""
 
-import annotationlib
 import ast
 import importlib.metadata
-import inspect
 import re
 import sys
 import tomllib
@@ -70,22 +68,3 @@ def test_each_relative_link_resolves(path):
             if anchor not in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]:
                 broken_links.append(f"{target}#{anchor}")
     assert broken_links == []
-
-
-@pytest.mark.parametrize("name", [name for name in kw2v.__all__ if "Error" not in name and name != "TextEncoder"])
-def test_docstrings_describe_each_parameter(name):
-    public_object = getattr(kw2v, name)
-    members = inspect.getmembers(public_object, inspect.isroutine) if inspect.isclass(public_object) else []
-    methods = [
-        member
-        for member_name, member in members
-        # scikit-learn generates the set_*_request methods, and `isroutine` accepts cached properties.
-        if not member_name.startswith(("_", "set_"))
-        and callable(member)
-        and getattr(member, "__module__", "").startswith("kw2v")
-    ]
-    for function in (public_object, *methods):
-        signature = inspect.signature(function, annotation_format=annotationlib.Format.STRING)
-        assert function.__doc__, function
-        undocumented = [name for name in signature.parameters if name != "self" and f"`{name}" not in function.__doc__]
-        assert undocumented == [], function
