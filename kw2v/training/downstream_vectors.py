@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+import kw2v  # Its names load lazily, so TensorFlow is imported only to train.
 from kw2v.arrays import to_string_array
 from kw2v.corpus.builder import NoCouplesError
 from kw2v.corpus.tokenize import StopWords, infer_tokenizer_config
@@ -16,7 +17,7 @@ from kw2v.text.batch_tokenizer import get_surface_form
 from kw2v.text.special_tokens import FIRST_WORD_ID, UNKNOWN_ID
 from kw2v.text.token_batch import TokenBatch
 from kw2v.text.vocabulary import Vocabulary
-from kw2v.training.job import train_vectors
+from kw2v.training.result import TrainingResult
 from kw2v.vectors.word_vectors import WordVectors
 
 RANDOM_VECTORS = "random"
@@ -97,7 +98,9 @@ def resolve_downstream_vectors(
         "threads": threads,
     }
     try:
-        trained_vectors = train_vectors(iter(texts), stop_words=stop_words, **settings)
+        couples = kw2v.make_couple_dataset(iter(texts), stop_words=stop_words, **settings)
     except NoCouplesError:  # One-word texts have no couples, but can still be classified.
         return empty_vectors
+    model = kw2v.build_couple_model(couples=couples)
+    trained_vectors = TrainingResult.from_keras(model, couples, kw2v.fit_couple_model(model, couples)).vectors
     return trained_vectors.subset(np.isin(trained_vectors.words, words))
