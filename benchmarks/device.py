@@ -11,6 +11,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -52,24 +53,29 @@ def prepare_random_workload() -> Workload:
     return run_workload
 
 
-def prepare_corpus_workload(path: Path, corpus_settings: Settings, evaluation_paths: list[Path]) -> Workload:
-    from kw2v.corpus.builder import build_corpus
-    from kw2v.corpus.documents import DocumentReader
-    from kw2v.training.trainer import Trainer
+def prepare_corpus_workload(path: Path, overrides: dict[str, Any], evaluation_paths: list[Path]) -> Workload:
+    from kw2v.training.initialization import create_random_matrices
+    from kw2v.training.trainer import Trainer, create_training_state
 
-    corpus = build_corpus(DocumentReader(path), corpus_settings)
+    couples = kw2v.make_couple_dataset(path, **overrides)
 
-    def run_workload(settings: Settings) -> tuple[Backend, float, Callable[[], dict[str, object]]]:
-        trainer = Trainer(dataclasses.replace(corpus, settings=settings))
-        backend = trainer.backend
-        state = trainer.train(use_keras=False)
+    def run_workload(device_settings: Settings) -> tuple[Backend, float, Callable[[], dict[str, object]]]:
+        device, threads = device_settings.device, device_settings.threads
+        settings = dataclasses.replace(couples.settings, step="fused", device=device, threads=threads)
+        matrices = create_random_matrices(len(couples.vocabulary), len(couples.ngrams), settings)
+        trainer = Trainer(couples, settings, create_training_state(couples, settings), matrices)
+        start_time = time.perf_counter()
+        for step in range(trainer.state.step_count):
+            trainer.train_step(trainer.generate_batch(step), settings.learning_rate)
+        seconds = time.perf_counter() - start_time
 
         def compute_scores() -> dict[str, object]:
-            scores = kw2v.evaluate(state.build_vectors(), *evaluation_paths, restrict_vocab=_EVALUATION_VOCABULARY_SIZE)
+            matrix = trainer.backend.get_matrices()[1][FIRST_WORD_ID : len(couples.vocabulary)]
+            vectors = kw2v.WordVectors(couples.vocabulary, matrix - matrix.mean(axis=0))
+            scores = kw2v.evaluate(vectors, *evaluation_paths, restrict_vocab=_EVALUATION_VOCABULARY_SIZE)
             return {score["name"]: score.get("accuracy", score.get("spearman")) for score in scores}
 
-        token_count = corpus.statistics["tokens"] * state.settings.epochs
-        return backend, token_count / state.statistics["train_seconds"], compute_scores
+        return trainer.backend, couples.corpus.statistics["tokens"] * settings.epochs / seconds, compute_scores
 
     return run_workload
 
@@ -105,7 +111,7 @@ def main() -> None:
     arguments = parser.parse_args()
     settings = Settings.from_overrides(**arguments.settings)
     if arguments.corpus:
-        workload = prepare_corpus_workload(arguments.corpus, settings, arguments.evaluation)
+        workload = prepare_corpus_workload(arguments.corpus, arguments.settings, arguments.evaluation)
     else:
         workload = prepare_random_workload()
     measure = functools.partial(print_measurement, workload, arguments.rounds)
