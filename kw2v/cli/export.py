@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from kw2v.api.export import EXPORT_FORMATS, export
+from kw2v.api.export import EXPORT_FORMATS, export, validate_export_path
 from kw2v.cli import options
 from kw2v.storage.schema import JsonObject
 
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_command(arguments: argparse.Namespace) -> JsonObject:
+    validate_export_path(arguments.model, arguments.output)
     vectors = options.load_model(arguments)
     output_format = export(vectors, arguments.output, arguments.format, arguments.overwrite)
     return {"output": str(arguments.output), "format": output_format, "words": len(vectors), "dim": vectors.dim}

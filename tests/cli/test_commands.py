@@ -146,3 +146,9 @@ def test_output_uses_a_fallback_path_if_its_path_is_created_during_training(tmp_
         (staging_directory / "result").touch()
         (tmp_path / "model").write_text("another program's file")
     assert (tmp_path / "model-2/result").exists()
+
+
+def test_export_never_replaces_its_input(cli, tmp_path):
+    (tmp_path / "vectors.vec").write_text("2 1\na 1\nb 2\n")
+    cli("export", "vectors.vec", "vectors.vec", "--limit", 1, "--overwrite").assert_error("is an input")
+    assert len(kw2v.load(tmp_path / "vectors.vec")) == 2
