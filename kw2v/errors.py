@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 
 class Kw2vError(ValueError):
-    """Invalid input, an invalid setting, or an unusable file."""
+    """Invalid input, an invalid setting, or an unusable file. The message gives the cause and the fix."""
 
 
 class UnknownWordError(Kw2vError, KeyError):

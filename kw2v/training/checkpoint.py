@@ -5,7 +5,7 @@ import io
 import json
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple, Self
@@ -34,10 +34,6 @@ def get_resume_settings(settings: Settings) -> JsonObject:
     """Return the settings that must be equal in a resumed run, or on another worker."""
     excluded_names = ("device",) if settings.repeatable else ("device", "threads")
     return {name: value for name, value in serialize(settings).items() if name not in excluded_names}
-
-
-def find_changed_setting(settings: Mapping[str, object], other_settings: Mapping[str, object]) -> str | None:
-    return next((name for name, value in settings.items() if value != other_settings.get(name)), None)
 
 
 @dataclass
@@ -120,7 +116,7 @@ class Checkpoint:
         if (metadata := self._read_metadata()) is None:
             return b""
         is_same_corpus = metadata.fingerprint == fingerprint
-        name = find_changed_setting(settings, metadata.settings)
+        name = next((name for name, value in settings.items() if value != metadata.settings.get(name)), None)
         if name and (is_same_corpus or name not in _CORPUS_DEPENDENT_SETTINGS):
             raise Kw2vError(
                 f"{self.path} was trained with `{name}={metadata.settings.get(name)}`, not {settings[name]}. "

@@ -97,6 +97,7 @@ class CoupleDataset:
         self.sequences = DocumentSequences(self.corpus.token_ids)
         self.left_out = self.corpus.statistics["left_out"]
         self.settings = self.resolve_settings()
+        self.ngrams = self.vocabulary.ngrams = self._select_ngrams()
 
     def _pad_to_vocabulary(self, values: Array) -> Array:
         return np.pad(values, (0, self.vocabulary.size - len(values)))
@@ -128,9 +129,8 @@ class CoupleDataset:
             raise Kw2vError("With `cbow=True` a center has several contexts, so train with fit_couple_model.")
         return build_labelled_dataset(self.corpus.token_ids, self.counts, self.settings, self.batch_size)
 
-    @functools.cached_property
-    def ngrams(self) -> list[str]:
-        """The character n-grams that have a row in the context matrix, after the rows of the ids."""
+    def _select_ngrams(self) -> list[str]:
+        """Return the character n-grams that have a row in the context matrix, after the rows of the ids."""
         if not self.settings.subwords:
             return []
         ngrams = select_shared_ngrams(self.corpus.vocabulary.words, self.vocabulary.tokenizer_config)
