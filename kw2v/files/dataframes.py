@@ -24,6 +24,8 @@ def is_dataframe(value: AnyDataFrame) -> bool:
 
 
 def _convert_series(series: pd.Series) -> pa.Array:
+    if str(series.dtype) == "category" and series.cat.categories.dtype.name.startswith(("interval", "period")):
+        series = series.cat.rename_categories(str)  # Arrow has only extension types for these, without kernels.
     if series.dtype.kind != "O" or str(series.dtype) in ("str", "string", "category"):
         # Arrow rejects complex and sparse dtypes, and categories of mixed types.
         with contextlib.suppress(pa.ArrowException, TypeError, UnicodeError):

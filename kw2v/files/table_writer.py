@@ -5,7 +5,6 @@ import datetime
 import io
 import itertools
 import json
-import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -118,18 +117,18 @@ def _write_delimited(tables: Iterable[pa.Table], path: Path, separator: str) -> 
 
 
 def _is_exact_in_excel(value: object) -> bool:
-    """Return True if Excel has a type that represents `value` exactly."""
+    """Return True if Excel has a type that represents `value` exactly, or a fraction to 15 significant digits."""
     if isinstance(value, datetime.date):
-        return value.year > 1900 and not getattr(value, "tzinfo", None) and getattr(value, "microsecond", 0) % 1000 == 0
-    is_short_integer = isinstance(value, int) and abs(value) < 10**_MAX_EXCEL_DIGITS
-    return value is None or is_short_integer or (isinstance(value, float) and math.isfinite(value))
+        has_fine_precision = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
+        return value.year > 1900 and not getattr(value, "tzinfo", None) and not has_fine_precision
+    return value is None or (isinstance(value, int | float) and abs(value) < 10**_MAX_EXCEL_DIGITS)
 
 
 def _write_excel_text(sheet: Worksheet, row_index: int, column_index: int, text: str, *_: object) -> int:
     """Write `text` literally. By default, xlsxwriter interprets formulas, URLs and <r> markup."""
-    if len(text) > MAX_EXCEL_CELL_LENGTH:
+    if (length := len(text.encode("utf-16-le", "replace")) // 2) > MAX_EXCEL_CELL_LENGTH:  # An emoji counts as two.
         raise Kw2vError(
-            f"Excel is limited to {MAX_EXCEL_CELL_LENGTH:,} characters per cell, got {len(text):,} in row "
+            f"Excel is limited to {MAX_EXCEL_CELL_LENGTH:,} characters per cell, got {length:,} in row "
             f"{row_index}, column {column_index + 1}. Write a .csv or .parquet file."
         )
     if text.startswith("<r>"):
@@ -186,12 +185,23 @@ def validate_table_path(output: PathLike, overwrite: bool = True) -> Path:
 
 
 def write_table(rows: Rows | Iterable[Rows], output: PathLike, overwrite: bool = False) -> int:
-    """Write `rows` to an `output` that ends in .csv, .tsv, .parquet or .xlsx, and return the number of rows.
+    """Write a table as CSV, TSV, Parquet or Excel.
 
-    `rows` is a pandas DataFrame, an Arrow table, or an iterable of them. A named index becomes the first column.
-    An existing `output` is replaced only with `overwrite`. Cells keep their types and values, with two exceptions:
-    in CSV and TSV, text that a spreadsheet could run as a formula gets a leading `'`, and in Excel, a column with
-    values that Excel would alter is written as text.
+    Cells keep their types and values, within the limits of the format. In CSV and TSV, text that a spreadsheet could
+    run as a formula gets a leading `'`. Excel keeps 15 significant digits of a fraction, and a column with any other
+    value that it would alter is written as text.
+
+    Args:
+        rows: A pandas DataFrame, an Arrow table, or an iterable of them. A named index becomes the first column.
+        output: A path that ends in .csv, .tsv, .parquet or .xlsx.
+        overwrite: Whether to replace an existing `output`.
+
+    Returns:
+        The number of rows.
+
+    Raises:
+        Kw2vError: If `output` has another suffix, exists without `overwrite` or cannot be written, or if `rows`
+            exceeds a limit of Excel.
     """
     path = validate_table_path(output, overwrite)
     suffix = path.suffix.lower()

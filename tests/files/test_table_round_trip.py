@@ -154,6 +154,7 @@ def test_excel_uses_text_only_for_values_that_it_would_alter(tmp_path):
         "price": decimal.Decimal("1.25"),
         "zoned": time.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
         "id": 1234567890123456789,
+        "float_id": 1234567890123456768.0,
         "tags": ["a b", "c"],
         "formula": "{=1+1}",
     }
@@ -161,7 +162,7 @@ def test_excel_uses_text_only_for_values_that_it_would_alter(tmp_path):
     cells = openpyxl.load_workbook(tmp_path / "o.xlsx").active[2]
     assert [cell.value for cell in cells] == [
         *(time, datetime.datetime(2024, 7, 1), 7, "1.25"),
-        *("2024-07-01 09:30:00+02:00", "1234567890123456789", '["a b", "c"]', "{=1+1}"),
+        *("2024-07-01 09:30:00+02:00", "1234567890123456789", "1.2345678901234568e+18", '["a b", "c"]', "{=1+1}"),
     ]
     assert cells[-1].data_type == "s"
 
@@ -177,9 +178,10 @@ def test_failed_excel_write_leaves_no_file(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_long_excel_cell_error_names_the_limit(tmp_path):
+@pytest.mark.parametrize("text", ["x" * 40_000, "😀" * 20_000], ids=["ascii", "emoji"])
+def test_long_excel_cell_error_names_the_limit(text, tmp_path):
     with pytest.raises(kw2v.Kw2vError, match="32,767 characters per cell, got 40,000 in row 2, column 1"):
-        write_table(pa.table({"text": ["short", "x" * 40_000]}), tmp_path / "o.xlsx")
+        write_table(pa.table({"text": ["short", text]}), tmp_path / "o.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -214,6 +216,11 @@ def test_result_names_never_collide():
 def test_named_index_is_written_first_and_takes_precedence_on_name_collision(tmp_path):
     write_table(pd.DataFrame({"row": ["R5"]}, pd.Index([3], name="row")), tmp_path / "o.parquet")
     assert read_output(tmp_path / "o.parquet") == {"row": [3], "row_input": ["R5"]}
+
+
+def test_interval_categories_are_read_as_text():
+    frame = pd.DataFrame({"text": ["one two three", "four five six"], "band": pd.cut([1, 3], [0, 2, 4])})
+    assert next(iter(RowReader(frame))).rows["band"].to_pylist() == ["(0, 2]", "(2, 4]"]
 
 
 def test_dataframe_keeps_its_dtypes():
