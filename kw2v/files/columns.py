@@ -6,7 +6,7 @@ from collections.abc import Collection
 import pyarrow as pa
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.arrow_columns import is_list_type, to_strings
+from kw2v.files.arrow_columns import is_list_type, to_array, to_strings
 from kw2v.files.cell_types import is_free_text, is_mostly_numeric, is_text_name, normalize_column_name
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.tables import InputTable
@@ -19,8 +19,8 @@ def is_token_column(table: InputTable, index: int) -> bool:
     """Return True if the column's cells are lists of tokens."""
     if not is_list_type(table.get_column_type(index)):
         return False
-    samples = (to_strings(lists.flatten()[:_TOKEN_SAMPLE_SIZE]) for lists in table.get_sample_arrays(index)[:10])
-    tokens = [token for sample in samples for token in sample.to_pylist()]
+    samples = (to_array(rows.column(index)).flatten()[:_TOKEN_SAMPLE_SIZE] for rows in table.iter_batches())
+    tokens = next((to_strings(sample).to_pylist() for sample in samples if len(sample)), [])
     return bool(tokens) and len(" ".join(tokens).split()) <= _MAX_WORDS_PER_TOKEN * len(tokens)
 
 

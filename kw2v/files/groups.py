@@ -5,7 +5,6 @@ import itertools
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -25,26 +24,21 @@ _KEY_SEPARATOR = to_string_array(["\0"])[0]
 _EVENT_SCHEMA = pa.schema(dict.fromkeys(("group", "item", "order"), pa.large_string()))
 
 
-def _select_item_column(table: InputTable, read_options: ReadOptions, key_indices: Sequence[int]) -> int:
-    indices = list(map(table.get_column_index, read_options.columns))
-    indices = indices or [index for index in range(len(table.column_names)) if index not in key_indices]
-    if len(indices) != 1:
-        raise Kw2vError(
-            f"`group_by` requires exactly one `column` of items. Choose it in {table.name} "
-            f"from {table.format_columns(indices)}."
-        )
-    return indices[0]
-
-
 def _iter_events(table: InputTable, read_options: ReadOptions, statistics: ReadStatistics) -> Iterator[pa.RecordBatch]:
     """Yield batches of (group, item, order) columns, skipping the rows in which any of them is empty."""
     group_indices = list(map(table.get_column_index, read_options.group_by))
     order_indices = [table.get_column_index(read_options.order_by)] if read_options.order_by else []
-    item_index = _select_item_column(table, read_options, [*group_indices, *order_indices])
-    table.record_usage(statistics, items=[item_index], groups=group_indices, order=order_indices)
-    for batches in itertools.batched(table.iter_batches(), _BATCHES_PER_WRITE, strict=False):
-        rows = pa.concat_tables(batches)
-        indices = [item_index, *(order_indices or [item_index]), *group_indices]
+    item_indices = list(map(table.get_column_index, read_options.columns)) or [
+        index for index in table.visible_indices if index not in (*group_indices, *order_indices)
+    ]
+    if len(item_indices) != 1:
+        raise Kw2vError(
+            f"`group_by` requires exactly one `column` of items. Choose it in {table.name} "
+            f"from {table.format_columns(item_indices)}."
+        )
+    table.record_usage(statistics, items=item_indices, groups=group_indices, order=order_indices)
+    indices = [*item_indices, *(order_indices or item_indices), *group_indices]
+    for rows in map(pa.concat_tables, itertools.batched(table.iter_batches(), _BATCHES_PER_WRITE, strict=False)):
         items, orders, *keys = columns = [pc.utf8_trim_whitespace(to_strings(rows[index])) for index in indices]
         complete_rows = np.flatnonzero(np.all(list(map(get_lengths, columns)), axis=0))
         statistics.record_skipped(len(rows) - len(complete_rows), SkipReason.INCOMPLETE_GROUP_ROW)
@@ -84,18 +78,17 @@ def iter_groups(
 ) -> Iterator[pa.Array]:
     """Yield arrays of token lists, one list per group. Items are in row order unless `order_by` is set."""
     partition_count = 1 + sum(table.row_count for table in tables) // MAX_ROWS_IN_MEMORY
-    with tempfile.TemporaryDirectory() as directory:
-        paths = [str(Path(directory, str(index))) for index in range(partition_count)]
-        with contextlib.ExitStack() as stack:
-            writers = [stack.enter_context(pa.ipc.new_stream(path, _EVENT_SCHEMA)) for path in paths]
-            for batch in (batch for table in tables for batch in _iter_events(table, read_options, statistics)):
-                groups = batch.column(0).dictionary_encode()
-                hashes = np.fromiter(map(zlib.crc32, groups.dictionary.view(pa.large_binary()).to_pylist()), np.int64)
-                partition_ids = (hashes % partition_count)[to_numpy(groups.indices)]
-                for partition_id, writer in enumerate(writers):
-                    writer.write_batch(batch.take(to_arrow(np.flatnonzero(partition_ids == partition_id))))
-        for path in paths:
-            with pa.OSFile(path) as file:
-                events = pa.ipc.open_stream(file).read_all()
-            if len(events):
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(partition_count)]
+        writers = [pa.ipc.new_stream(file, _EVENT_SCHEMA) for file in files]
+        for batch in (batch for table in tables for batch in _iter_events(table, read_options, statistics)):
+            groups = batch.column(0).dictionary_encode()
+            hashes = np.fromiter(map(zlib.crc32, groups.dictionary.view(pa.large_binary()).to_pylist()), np.int64)
+            partition_ids = (hashes % partition_count)[to_numpy(groups.indices)]
+            for partition_id, writer in enumerate(writers):
+                writer.write_batch(batch.take(to_arrow(np.flatnonzero(partition_ids == partition_id))))
+        for file, writer in zip(files, writers, strict=True):
+            writer.close()
+            file.seek(0)
+            if len(events := pa.ipc.open_stream(file).read_all()):
                 yield _group_items(events, bool(read_options.order_by), tables[0].name)

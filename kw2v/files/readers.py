@@ -10,7 +10,7 @@ from kw2v.files import delimited
 from kw2v.files.dataframes import is_dataframe, read_dataframe
 from kw2v.files.grid import fill_from_grid
 from kw2v.files.input_files import InputFile, list_input_files
-from kw2v.files.json_records import build_table, is_json_lines, read_json
+from kw2v.files.json_records import build_table, is_json_line, read_json
 from kw2v.files.paths import JSON_SUFFIXES, SPREADSHEET_SUFFIXES, TABLE_SUFFIXES, InputData, find_input_paths
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics
@@ -40,21 +40,20 @@ def _parse_text(
     file: TextFile, suffix: str, read_options: ReadOptions, statistics: ReadStatistics, requires_table: bool
 ) -> InputTable | TextFile:
     """Return the table that `file` contains, or `file` itself if it is plain text."""
-    is_stated_table = bool(read_options.separator or read_options.header)
-    if suffix in JSON_SUFFIXES or (not is_stated_table and is_json_lines(file.head)):
+    first_line = file.head.lstrip().partition("\n")[0]
+    if suffix in JSON_SUFFIXES or (not read_options.separator and first_line[:1] == "{" and is_json_line(first_line)):
         return read_json(file, read_options, statistics, requires_table)
     if match := _UNSUPPORTED_FORMAT.match(file.head):
         raise Kw2vError(
             f"{file.name} is in {match.lastgroup} format, which is not supported. Export it as CSV or text."
         )
-    if suffix not in TABLE_SUFFIXES and _FASTTEXT_LABEL.search(file.head.lstrip().partition("\n")[0]):
+    if suffix not in TABLE_SUFFIXES and _FASTTEXT_LABEL.search(first_line):
         records = (
             {"label": ";".join(_FASTTEXT_LABEL.findall(line)), "text": _FASTTEXT_LABEL.sub("", line).strip()}
             for line in file.iter_lines()
         )
         return build_table(file.name, file.input_path, enumerate(records, 1), file.notes)
-    may_have_baskets = suffix in TABLE_SUFFIXES and not requires_table
-    if may_have_baskets and (dialect := delimited.detect_basket_dialect(file.head)):
+    if suffix in TABLE_SUFFIXES and not requires_table and (dialect := delimited.detect_basket_dialect(file.head)):
         rows = delimited.iter_rows(file, dialect, is_stated=True)
         baskets = ((line_number, {"items": list(filter(None, row))}) for line_number, row in rows)
         return build_table(file.name, file.input_path, baskets, [*file.notes, "a basket on each line"])

@@ -3,8 +3,8 @@
 import itertools
 import tempfile
 import weakref
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +20,7 @@ ROW_BATCH_SIZE = 4096
 # The number of cells sampled per column from the first batch. Batch number n contributes 1/n as many.
 _SAMPLE_SIZE = 300
 _SAMPLE_CELL_LENGTH = 200
-_MAX_BYTES_IN_MEMORY = 2**26
-
-
-@dataclass
-class _ColumnProfile:
-    types: set[pa.DataType] = field(default_factory=set)
-    non_empty_count: int = 0
-    samples: list[pa.Array] = field(default_factory=list)
-    sample_texts: list[str] | None = None
+_MAX_BYTES_IN_MEMORY = 2**25
 
 
 class InputTable:
@@ -46,7 +38,9 @@ class InputTable:
         self.adjacent_rows: list[list[str]] = []  # The title rows, and the first two rows below the header.
         self.hidden_indices: set[int] = set()  # The columns that a spreadsheet hides.
         self.row_count = 0
-        self._profiles: dict[int, _ColumnProfile] = {}
+        self._types: defaultdict[int, set[pa.DataType]] = defaultdict(set)
+        self._non_empty_counts: Counter[int] = Counter()
+        self._samples: defaultdict[int, list[str]] = defaultdict(list)
         self._batch_byte_counts: list[int] = []
         self._spool = tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115  Closed by the finalizer.
         weakref.finalize(self, self._spool.close)
@@ -55,41 +49,36 @@ class InputTable:
     def visible_indices(self) -> list[int]:
         return [index for index in range(len(self.column_names)) if index not in self.hidden_indices]
 
-    def _get_profile(self, index: int) -> _ColumnProfile:
-        return self._profiles.setdefault(index, _ColumnProfile())
-
     def append_batch(self, columns: Sequence[pa.Array], line_numbers: Sequence[int] | None = None) -> None:
         """Append a batch of rows. Its `columns` may have other types than earlier batches, or omit trailing columns."""
         if not columns or not (row_count := len(columns[0])):
             return
-        columns = [column.cast(replace_view_types(column.type)) for column in columns]
         line_numbers = line_numbers or range(self.row_count + 1, self.row_count + 1 + row_count)
+        columns = [column.cast(replace_view_types(column.type)) for column in columns]
         sample_size = max(1, _SAMPLE_SIZE // (1 + len(self._batch_byte_counts)))
         for index, column in enumerate(columns):
-            profile = self._get_profile(index)
-            profile.types.add(column.type)
-            if column.null_count == row_count:
-                continue
-            cells = to_array(column)
-            lengths = get_lengths(cells)
+            lengths = get_lengths(to_array(column))
             if lengths.max() > MAX_CELL_LENGTH:
                 raise Kw2vError(
                     f"{self.name}, line {line_numbers[int(lengths.argmax())]}: a cell of {lengths.max():,} bytes "
                     f"exceeds the limit of {MAX_CELL_LENGTH:,}. Split it into several rows."
                 )
             non_empty_rows = np.flatnonzero(lengths)
-            profile.non_empty_count += len(non_empty_rows)
-            profile.samples.append(cells.take(to_arrow(non_empty_rows[:: 1 + len(non_empty_rows) // sample_size])))
+            sample = to_strings(column.take(to_arrow(non_empty_rows[:: 1 + len(non_empty_rows) // sample_size])))
+            self._samples[index] += filter(
+                str.strip, pc.utf8_slice_codeunits(sample, 0, _SAMPLE_CELL_LENGTH).to_pylist()
+            )
+            self._non_empty_counts[index] += len(non_empty_rows)
+            self._types[index].add(column.type)
         arrays = [to_arrow(np.array(line_numbers, np.int64)), *columns]
         batch = pa.RecordBatch.from_arrays(arrays, names=[""] * len(arrays))
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
             writer.write_batch(batch)
         self._batch_byte_counts.append(self._spool.write(sink.getvalue()))
         self.row_count += row_count
 
     def get_column_type(self, index: int) -> pa.DataType:
-        return unify_types(self._get_profile(index).types)
+        return unify_types(self._types[index])
 
     def iter_numbered_batches(self) -> Iterator[tuple[Int64Array, pa.Table]]:
         """Yield (line numbers, rows) for each batch, with all batches cast to the same schema."""
@@ -106,19 +95,11 @@ class InputTable:
 
     def get_non_empty_count(self, index: int) -> int:
         """Return the number of non-empty cells in a column."""
-        return self._get_profile(index).non_empty_count
-
-    def get_sample_arrays(self, index: int) -> list[pa.Array]:
-        """Return a sample of the non-empty cells of column `index`, as one array per batch."""
-        return self._get_profile(index).samples
+        return self._non_empty_counts[index]
 
     def get_sample(self, index: int) -> list[str]:
-        """Return the non-blank cells of `get_sample_arrays` as truncated text."""
-        profile = self._get_profile(index)
-        if profile.sample_texts is None:
-            prefixes = (pc.utf8_slice_codeunits(to_strings(cells), 0, _SAMPLE_CELL_LENGTH) for cells in profile.samples)
-            profile.sample_texts = [text for texts in prefixes for text in texts.to_pylist() if text.strip()]
-        return profile.sample_texts
+        """Return a sample of the non-blank cells of a column, as truncated text."""
+        return self._samples[index]
 
     def format_columns(self, indices: Iterable[int] | None = None) -> str:
         """List the names of the columns at `indices`, by default all, for a message."""
