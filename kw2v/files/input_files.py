@@ -51,10 +51,10 @@ def _wrap_read_errors(name: object) -> Iterator[None]:
         raise Kw2vError(f"Cannot read {name}: {reason}. Check that the file is complete and readable.") from None
 
 
-def _copy_stream(stream: IO[bytes] | None) -> IO[bytes]:
+def _copy_stream(stream: IO[bytes]) -> IO[bytes]:
     """Return a seekable copy of a pipe or of a tar member, which is slow to rewind."""
     copy = tempfile.SpooledTemporaryFile(_DETECTION_BYTE_COUNT)  # noqa: SIM115  The caller closes it.
-    shutil.copyfileobj(stream or io.BytesIO(), copy)
+    shutil.copyfileobj(stream, copy)
     copy.seek(0)
     return copy
 
@@ -96,9 +96,9 @@ class InputFile:
     @contextlib.contextmanager
     def open_text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
         """Open the file as a text stream. `encoding` is detected by default; `newline` is as in the built-in `open`."""
-        with self.open_binary() as stream:
-            head = stream.read(_DETECTION_BYTE_COUNT)
-            stream.seek(0)
+        # The buffer holds the detection sample, so that a rewind does not decompress it again.
+        with self.open_binary() as binary, io.BufferedReader(binary, _DETECTION_BYTE_COUNT) as stream:
+            head = stream.peek()
             encoding = (
                 "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else encoding or _detect_encoding(head, self.name)
             )
@@ -117,6 +117,10 @@ def _is_hidden(path: PurePath) -> bool:
     return any(part.startswith(_HIDDEN_PREFIXES) for part in path.parts)
 
 
+def _open_tar_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    return _copy_stream(archive.extractfile(member) or io.BytesIO())
+
+
 def _list_archive_members(path: Path, input_path: str) -> list[InputFile]:
     """List the files in the archive at `path`. The archive stays open while any returned file is referenced."""
     openers: dict[str, StreamOpener]
@@ -130,9 +134,7 @@ def _list_archive_members(path: Path, input_path: str) -> list[InputFile]:
         else:
             tar = tarfile.open(path)  # noqa: SIM115
             openers = {
-                member.name: functools.partial(_copy_stream, tar.extractfile(member))
-                for member in tar
-                if member.isfile()
+                member.name: functools.partial(_open_tar_member, tar, member) for member in tar if member.isfile()
             }
     return [
         InputFile(f"{path}/{name}", opener, input_path)

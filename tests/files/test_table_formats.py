@@ -2,6 +2,7 @@
 
 import json
 import random
+import tarfile
 
 import openpyxl
 import pandas as pd
@@ -168,6 +169,14 @@ def test_legacy_encoding_is_detected(encoding, text, tmp_path):
     (tmp_path / "a.txt").write_text(f"{text}\n" * 5, encoding)
     with list_input_files(tmp_path / "a.txt")[0].open_text() as stream:
         assert stream.readline() == f"{text}\n"
+
+
+def test_archive_member_can_be_opened_twice(tmp_path):
+    with tarfile.open(tmp_path / "a.tgz", "w:gz") as archive:
+        archive.add(write_input_file(tmp_path, "one two", "a.txt"), "a.txt")
+    for file in list_input_files(tmp_path / "a.tgz") * 2:
+        with file.open_text() as stream:
+            assert stream.read() == "one two"
 
 
 def test_too_many_keys_error_names_the_limit(tmp_path):
