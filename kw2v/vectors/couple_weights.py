@@ -37,8 +37,11 @@ def _iter_embedding_layers(layer: Any) -> Iterator[Any]:
         yield from _iter_embedding_layers(sublayer)
 
 
-def read_embedding_layers(model: object, id_count: int) -> list[Float32Array]:
-    """Return the (id_count, dim) embedding matrices of a Keras `model`: center and context, or its only matrix."""
+def read_embedding_layers(model: object, id_count: int) -> tuple[list[Float32Array], Float32Array]:
+    """Return the (id_count, dim) matrices of a Keras `model`, center and context or its only one, and the n-gram rows.
+
+    Only a `SubwordEmbedding` has n-gram rows.
+    """
     layers_by_name = {layer.name: layer for layer in _iter_embedding_layers(model)}
     has_named_layers = layers_by_name.keys() >= set(EMBEDDING_LAYER_NAMES)
     layers = [layers_by_name[name] for name in (EMBEDDING_LAYER_NAMES if has_named_layers else layers_by_name)]
@@ -54,4 +57,5 @@ def read_embedding_layers(model: object, id_count: int) -> list[Float32Array]:
                 f"Expected a vocabulary of {layer_id_count:,} tokens for the layer {layer.name}, got {id_count:,}. "
                 "Pass the vocabulary that the model was built for, with its special tokens."
             )
-    return [np.asarray(layer(np.arange(id_count, dtype=np.int32)), np.float32) for layer in layers]
+    matrices = [np.asarray(layer(np.arange(id_count, dtype=np.int32)), np.float32) for layer in layers]
+    return matrices, np.asarray(layers[-1].embeddings[id_count:], np.float32)

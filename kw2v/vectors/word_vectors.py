@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 import kw2v
-from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, Int32Array, IntArray
+from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, Int32Array, IntArray, to_string_array
 from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
 from kw2v.files.paths import PathLike, find_input_paths, is_path
@@ -148,7 +148,8 @@ class WordVectors:
             remove_mean: Whether to subtract the mean vector, as `kw2v.train` does.
 
         Returns:
-            The vectors of the words, without special tokens.
+            The vectors of the words, without special tokens. With the vocabulary of a dataset that has `subwords`,
+            they also embed out-of-vocabulary words.
 
         Raises:
             Kw2vError: If the layers are not found, or their size differs from that of `vocabulary`.
@@ -157,7 +158,7 @@ class WordVectors:
             vocabulary = kw2v.load(vocabulary)  # The lazy public name, since `storage` imports this module.
         counts = vocabulary.counts if isinstance(vocabulary, Vocabulary | WordVectors) else None
         vocabulary = vocabulary.vocabulary if isinstance(vocabulary, WordVectors) else vocabulary
-        matrices = read_embedding_layers(model, len(vocabulary))
+        matrices, ngram_matrix = read_embedding_layers(model, len(vocabulary))
         if isinstance(vocabulary, Vocabulary):
             word_ids = list(range(FIRST_WORD_ID, len(vocabulary)))
             # Drop the special tokens' counts, if present.
@@ -168,9 +169,12 @@ class WordVectors:
             vocabulary = Vocabulary([str(vocabulary[token_id]) for token_id in word_ids])
         weights = CoupleWeights(matrices[0][word_ids], matrices[-1][word_ids])
         matrix = weights.select_table(table)
+        mean_vector = compute_mean_vector(matrix, counts) * remove_mean
+        has_subwords = table == "context" and len(ngram_matrix) == len(vocabulary.ngrams) > 0
         return cls(
             vocabulary,
-            freeze_array(matrix - compute_mean_vector(matrix, counts) * remove_mean),
+            freeze_array(matrix - mean_vector),
+            Subwords(to_string_array(vocabulary.ngrams), ngram_matrix - mean_vector) if has_subwords else None,
             counts=counts,
             get_couple_weights=functools.partial(CoupleWeights, *weights) if len(matrices) == 2 else None,
         )

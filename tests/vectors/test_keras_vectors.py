@@ -131,3 +131,14 @@ def test_from_keras_takes_the_vocabulary_of_a_saved_model(model_directory):
     copied = kw2v.WordVectors.from_keras(model, str(model_directory))
     assert copied.words == vectors.words
     np.testing.assert_allclose(copied.matrix, vectors.matrix, atol=1e-5)
+
+
+def test_from_keras_keeps_the_ngrams_of_a_subword_model():
+    couples = kw2v.make_couple_dataset(10 * ["rain rainy raining storm stormy"], subwords=True, min_count=1, sample=0)
+    couples.vocabulary.ngrams = couples.ngrams
+    model = kw2v.build_couple_model(couples=couples)
+    embeddings = model.get_layer("context_table").embeddings
+    embeddings.assign(values := np.random.default_rng(0).standard_normal(embeddings.shape, np.float32))
+    rows = [row for row, ngram in enumerate(couples.ngrams, len(couples.vocabulary)) if ngram in "<rains>"]
+    vectors = kw2v.WordVectors.from_keras(model, couples.vocabulary, remove_mean=False)
+    np.testing.assert_allclose(vectors["rains"], values[rows].mean(axis=0), atol=1e-6)
