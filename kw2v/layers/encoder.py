@@ -113,11 +113,24 @@ class TextEncoder(keras.layers.Layer):
         return super().add_weight(shape, initializer, dtype or self.dtype_policy.variable_dtype, **weight_options)
 
     def set_vectors(self, vectors: WordVectors) -> None:
+        """Assign the layer's weights.
+
+        Args:
+            vectors: Vectors with the layer's words, n-grams and number of dimensions.
+        """
         self.embeddings.assign(build_id_matrix(vectors))
         if vectors.subwords and self.ngram_embeddings is not None:
             self.ngram_embeddings.assign(np.asarray(vectors.subwords.matrix))
 
     def embed(self, token_tensors: TokenTensors) -> dict[str, tf.Tensor]:
+        """Embed texts that are already tokenized.
+
+        Args:
+            token_tensors: The result of `tokenizer.tokenize(texts)`.
+
+        Returns:
+            The tensors "ids" (N, T), "embeddings" (N, T, D), "mask" (N, T) and "sentence" (N, D).
+        """
         ngram_embeddings = None if self.ngram_embeddings is None else self.ngram_embeddings.value
         return self.tokenizer.embed(token_tensors, self.embeddings.value, ngram_embeddings, self._max_length)
 
