@@ -8,6 +8,7 @@ from kw2v.cli import document_options, options
 from kw2v.cli.formatting import align_columns, shorten_text, strip_control_characters
 from kw2v.documents.index import QueryLike
 from kw2v.errors import Kw2vError, format_value
+from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.cell_types import format_cell
 from kw2v.files.input_files import list_input_files
 from kw2v.files.table_writer import append_results, to_json_records, validate_table_path, write_table
@@ -21,7 +22,6 @@ _MAX_PRINTED_CELL_LENGTH = 25
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     document_options.add_index_arguments(parser)
-    document_options.add_date_order_options(parser)
     parser.add_argument("queries", nargs="*", metavar="QUERY", help="the text to find; quote each query")
     parser.add_argument(
         "--queries", dest="query_file", type=Path, metavar="FILE", help="more queries, one on each line"
@@ -33,11 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--min-score", type=float, default=0, metavar="X", help="drop hits below this score, from 0 to 1"
     )
-    parser.add_argument(
-        "--where", action="append", default=[], metavar="COLUMN=VALUE", help="search only these rows; repeat for more"
-    )
-    parser.add_argument("--since", metavar="DATE", help="search only rows from this year, month or date on")
-    parser.add_argument("--until", metavar="DATE", help="search only rows up to and including this one")
+    document_options.add_filter_options(parser)
     options.add_output_options(parser, "FILE", "only print; a .csv, .tsv, .parquet or .xlsx file")
 
 
@@ -51,27 +47,17 @@ def _read_queries(arguments: argparse.Namespace) -> list[QueryLike]:
     return list(dict.fromkeys(queries))
 
 
-def _parse_conditions(conditions: list[str]) -> dict[str, list[str]]:
-    values_by_column: dict[str, list[str]] = {}
-    for condition in conditions:
-        column, separator, value = condition.partition("=")
-        if not separator:
-            raise Kw2vError(f"Expected COLUMN=VALUE for `where`, got {format_value(condition)}.")
-        values_by_column.setdefault(column.strip(), []).append(value)
-    return values_by_column
-
-
 def run_command(arguments: argparse.Namespace) -> list[Hit]:
     queries = _read_queries(arguments)
-    where = _parse_conditions(arguments.where)
-    output = arguments.output and validate_table_path(arguments.output, arguments.overwrite)
+    validate_outputs([arguments.output], [arguments.corpus, arguments.query_file], arguments.overwrite)
+    output = arguments.output and validate_table_path(arguments.output)
     index = document_options.open_index(arguments)
     is_single = len(queries) == 1
     hits = index.search_table(
         queries[0] if is_single else queries,
         arguments.topn,
-        where=where,
-        **options.get_provided_options(arguments, "since until min_score"),
+        min_score=arguments.min_score,
+        **document_options.get_filter_keywords(arguments),
     )
     if output:
         write_table(hits, output, arguments.overwrite)

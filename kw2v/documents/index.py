@@ -1,6 +1,6 @@
 """`DocumentIndex`: search, topics, embeddings and duplicates of a corpus's rows."""
 
-import dataclasses
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterable
@@ -16,26 +16,35 @@ from kw2v.documents import ranking
 from kw2v.documents.cache import InputSnapshot, prune_cache
 from kw2v.documents.embeddings import embed_documents, encode_sentences, validate_embeddings_path
 from kw2v.documents.indexed_corpus import IndexedCorpus
+from kw2v.documents.periods import validate_period
 from kw2v.documents.ranking import CenteredEmbeddings, CosineTerm, Query
-from kw2v.documents.row_filters import RowFilter, evaluate_filter, match_date_range, parse_row_dates
+from kw2v.documents.row_filters import RowFilter, RowSelector
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
-from kw2v.files.atomic_write import write_atomically
+from kw2v.files.atomic_write import validate_outputs, write_atomically
 from kw2v.files.dataframes import to_dataframe
 from kw2v.files.dates import AmbiguousDateError
-from kw2v.files.paths import PathLike, find_input_paths
+from kw2v.files.paths import PathLike, find_input_paths, is_path
 from kw2v.files.read_options import ReadKeywords, ReadOptions
 from kw2v.files.table_writer import append_results, write_table
+from kw2v.parallel import import_in_background
 from kw2v.pretrained.sentence_models import SentenceModel, SentenceModelLike, load_sentence_model
 from kw2v.settings import validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
+from kw2v.storage.model_directory import TOPICS_FILE
 from kw2v.vectors.neighbours import Matches
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from kw2v.documents.duplicates import Duplicates
+    from kw2v.documents.topic_model import TopicModel
     from kw2v.documents.topics import Topics
 
+# Aliases are evaluated lazily. So a search does not import pandas, and `inspect.signature` still works.
+type HitsFrame = pd.DataFrame
+type TopicsResult = Topics
+type DuplicatesResult = Duplicates
+type SavedTopics = PathLike | TopicModel
 type QueryLike = str | int
 
 DEFAULT_DUPLICATE_THRESHOLD = 0.85
@@ -46,13 +55,26 @@ _DUPLICATE_SENTENCE_MODEL_WEIGHT = 0.75
 
 
 class DocumentIndex:
-    """The rows of `texts`, for `search`, `topics`, `embeddings` and `find_duplicates`.
+    """The rows of a corpus, for `search`, `topics`, `embeddings` and `find_duplicates`.
 
-    `vectors`: `WordVectors`, or anything that `kw2v.load` opens.
-    `texts`: strings, token lists, a DataFrame or a path. `read_keywords` are `column`, `encoding` and `separator`.
-    `cache`: keep a large file's index and sentence embeddings in the user's cache directory, until the file changes.
-    `sentence_model`: "english", "multilingual", "transformer", a Hugging Face model or a directory.
-    `day_first`: whether 01/02/2024 is in February, if the dates do not show it. `verbose`: show progress bars.
+    Args:
+        vectors: `WordVectors`, or anything that `kw2v.load` opens.
+        texts: Strings, token lists, a DataFrame or a path.
+        cache: Whether to keep a large file's index and sentence embeddings in the user's cache directory.
+        sentence_model: "english", "multilingual", "transformer", a Hugging Face model or a directory.
+        day_first: Whether 01/02/2024 is in February, if the dates do not show it.
+        verbose: Whether to show progress bars.
+        **read_keywords: `column`, `encoding`, `separator` and `header`, which are detected by default.
+
+    Raises:
+        Kw2vError: If a model or the input cannot be read.
+
+    Example:
+        >>> import kw2v
+        >>> vectors = kw2v.WordVectors(["rain", "storm", "goal"], [[1, 0], [0.9, 0.1], [0, 1]])
+        >>> index = kw2v.DocumentIndex(vectors, ["a late goal", "rain all day"])
+        >>> index.search("storm", topn=1)["text"].tolist()
+        ['rain all day']
     """
 
     def __init__(
@@ -69,16 +91,17 @@ class DocumentIndex:
         read_options = ReadOptions.from_keywords(**read_keywords)
         self._vectors = resolve_vectors(vectors)
         self._sentence_model = None if sentence_model is None else load_sentence_model(sentence_model)
-        self._day_first = day_first
+        self._model_path = Path(vectors).expanduser() if is_path(vectors) else None
         self._verbose = verbose
         self._candidate_embeddings: dict[int, Float32Array] = {}
         input_data = Path(texts) if isinstance(texts, str) else texts
-        self._cached_paths = find_input_paths(input_data, strings_are_texts=True) if cache else []
+        self._input_paths = find_input_paths(input_data, strings_are_texts=True)
+        self._cached_paths = self._input_paths if cache else []
         if cache:
             prune_cache()
         snapshot = InputSnapshot(self._cached_paths)
-        read_options = dataclasses.replace(read_options, trained_columns=self._vectors.text_columns)
         self._corpus = IndexedCorpus(self._vectors, input_data, read_options, snapshot if snapshot.is_large else None)
+        self._selector = RowSelector(self._corpus.rows, day_first)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -116,14 +139,10 @@ class DocumentIndex:
     def dates(self) -> Array | None:
         """Each row's local time as datetime64, or NaT. None if there is no date column, or if it is ambiguous."""
         try:
-            return self._unambiguous_dates
+            return self._selector.dates
         except AmbiguousDateError as error:
             warnings.warn(f"Trends are omitted. {error}", stacklevel=3)
             return None
-
-    @functools.cached_property
-    def _unambiguous_dates(self) -> Array | None:
-        return parse_row_dates(self._corpus.rows, self._day_first)
 
     @functools.cached_property
     def _sentence_embeddings(self) -> Float32Array | None:
@@ -137,10 +156,16 @@ class DocumentIndex:
         return embed_documents(self._vectors, self._corpus.rows.documents, self._sentence_embeddings)
 
     def write_embeddings(self, output: PathLike, overwrite: bool = False) -> None:
-        """Write `embeddings` to an .npy `output`, or to a .parquet one as a column appended to the input's.
+        """Write `embeddings` to a file.
 
-        `overwrite` replaces an existing file.
+        Args:
+            output: An .npy file, or a .parquet file, which gets the input's columns and `embedding`.
+            overwrite: Whether to replace an existing file.
+
+        Raises:
+            Kw2vError: If `output` has another suffix, is an input, or exists and `overwrite` is False.
         """
+        validate_outputs([output], [self._input_paths], overwrite)
         path = validate_embeddings_path(output, overwrite)
         if path.suffix.lower() == ".parquet":
             column = pa.FixedSizeListArray.from_arrays(to_arrow(self.embeddings.ravel()), self.embeddings.shape[1])
@@ -211,10 +236,7 @@ class DocumentIndex:
         until: object = None,
         min_score: float = 0,
     ) -> pa.Table:
-        """The hits of `search` as an Arrow table with the input's column types, and the row number first.
-
-        `query`, `topn`, `where`, `since`, `until` and `min_score` are as in `search`.
-        """
+        """Return the hits of `search`, which has the same arguments, as an Arrow table with the input's types."""
         is_single = isinstance(query, str) or not isinstance(query, Iterable)
         raw_queries = list(query) if isinstance(query, Iterable) and not is_single else [query]
         if not raw_queries:
@@ -222,9 +244,7 @@ class DocumentIndex:
         queries = list(map(self._parse_query, raw_queries))
         topn = validate_number("topn", topn, int, 1, 2**62)
         min_score = validate_number("min_score", min_score, float, 0, 1)
-        is_allowed = np.ones(len(self), bool) if where is None else evaluate_filter(self.table, where)
-        if since is not None or until is not None:
-            is_allowed = is_allowed & match_date_range(self._unambiguous_dates, since, until, self._day_first)
+        is_allowed = self._selector.match_rows(where, since, until)
 
         matches = self._rank_rows(queries, is_allowed, topn)
         if isinstance(query, str) and not len(matches[0].rows) and is_allowed.all():
@@ -247,12 +267,23 @@ class DocumentIndex:
         since: object = None,
         until: object = None,
         min_score: float = 0,
-    ) -> pd.DataFrame:
-        """The `topn` rows that best match a `query`, with their columns and `score`, indexed by row number from 0.
+    ) -> HitsFrame:
+        """Find the rows that best match a query.
 
-        A query is a text, or the number of a row to find similar rows to. A list of them adds the column `query`.
-        A score is from 0 to 1, and hits below `min_score` are dropped. `where` is a boolean for each row, or a mapping
-        of columns to a value or a list of values. `since` and `until` are inclusive years, months, dates or times.
+        Args:
+            query: A text, or the number of a row to find similar rows to, or a list of those.
+            topn: The number of hits for each query.
+            where: A boolean for each row, or a mapping of columns to a value or a list of values.
+            since: The first year, month, date or time to include.
+            until: The last year, month, date or time to include.
+            min_score: Hits with a lower score are dropped.
+
+        Returns:
+            A DataFrame of the hits' columns and their `score` from 0 to 1, indexed by row number from 0. A list of
+            queries adds the column `query`.
+
+        Raises:
+            UnknownWordError: If neither the texts nor a model has any part of a single query.
         """
         import pandas as pd
 
@@ -265,16 +296,77 @@ class DocumentIndex:
             hits["query"] = hits["query"].astype(object).map({str(item): item for item in queries})
         return hits
 
-    def topics(self, count: int | None = None, seed: int = 1) -> Topics:
-        """Cluster the rows into `count` topics, by default up to 20, from a random `seed`."""
-        from kw2v.documents.topics import find_topics
+    def _resolve_saved_topics(self, topics_from: SavedTopics | None, count: int | None) -> TopicModel | None:
+        from kw2v.documents.topic_model import TopicModel
 
+        if topics_from is not None and count is not None:
+            raise Kw2vError("`count` fits new topics, and `topics_from` applies saved ones. Omit one of them.")
+        if topics_from is None and count is None and self._model_path and (self._model_path / TOPICS_FILE).is_file():
+            topics_from = self._model_path
+        model = topics_from if isinstance(topics_from, TopicModel | None) else TopicModel.load(topics_from)
+        saved_fingerprint = model and model.sentence_model and model.sentence_model.fingerprint
+        if model and self._sentence_model and self._sentence_model.fingerprint != saved_fingerprint:
+            raise Kw2vError(
+                "The saved topics were not fitted with this `sentence_model`. Omit it, or fit new topics with `count`."
+            )
+        return model
+
+    def topics(
+        self,
+        count: int | None = None,
+        seed: int = 1,
+        *,
+        topics_from: SavedTopics | None = None,
+        where: RowFilter | None = None,
+        since: object = None,
+        until: object = None,
+        period: str | None = None,
+    ) -> TopicsResult:
+        """Assign saved topics to the rows, or fit new ones.
+
+        Args:
+            count: The number of new topics to fit. Without it, saved topics are used, or else up to 20 are fitted.
+            seed: The random seed of new topics.
+            topics_from: A directory that `explore_corpus` wrote. By default it is `vectors`, if that is its path.
+            where: Selects rows, as in `search`.
+            since: The first year, month, date or time to include.
+            until: The last year, month, date or time to include.
+            period: The unit of trends: "day", "week", "month", "quarter" or "year". By default the dates decide.
+
+        Returns:
+            The `Topics` of the selected rows. A row's saved topic depends only on its text and the model.
+
+        Raises:
+            Kw2vError: If no row is selected, if the texts are all alike, or if saved topics cannot be read.
+        """
+        from kw2v.documents.topic_model import TopicModel
+        from kw2v.documents.topic_space import TopicTexts
+        from kw2v.documents.topics import Topics
+
+        validate_period(period)
         seed = validate_number("seed", seed, int, 0, 2**32 - 1)
-        count = None if count is None else validate_number("count", count, int, 2, max(2, len(self)))
-        return find_topics(self._corpus, self._sentence_embeddings, lambda: self.dates, count, seed)
+        mask = self._selector.match_rows(where, since, until)
+        rows = self._corpus.rows.filter_rows(mask)
+        count = None if count is None else validate_number("count", count, int, 2, max(2, len(rows.table)))
+        model = self._resolve_saved_topics(topics_from, count)
+        encoders = (model.vectors, model.sentence_model) if model else (self._vectors, self._sentence_model)
+        with contextlib.nullcontext() if model else import_in_background("sklearn.cluster"):
+            texts = TopicTexts.from_rows(rows, *encoders, self._cached_paths, self._verbose)
+        model = model or TopicModel.fit(texts, *encoders, count, seed)
+        return Topics(
+            model, texts, rows, np.flatnonzero(mask), None if self.dates is None else self.dates[mask], period
+        )
 
-    def find_duplicates(self, threshold: float | None = None) -> Duplicates:
-        """Group the rows whose similarity is at least `threshold`, by default 0.85. With 1, only equal texts match."""
+    def find_duplicates(self, threshold: float | None = None) -> DuplicatesResult:
+        """Group the rows that are copies, and separately those that are similar.
+
+        Args:
+            threshold: The minimum similarity in a similar group, from 0.5 to 1; by default 0.85. With 1, only copies
+                match.
+
+        Returns:
+            A `Duplicates`, with `groups` of copies and `similar_groups`.
+        """
         from kw2v.documents.duplicates import find_duplicate_groups
 
         threshold = (

@@ -4,15 +4,15 @@ import functools
 import hashlib
 import html
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import Array, Float32Array, Int32Array, IntArray, to_arrow, to_numpy, to_string_array
+from kw2v.arrays import Array, BoolArray, Float32Array, Int32Array, IntArray, to_arrow, to_numpy, to_string_array
 from kw2v.corpus.documents import CorpusInput, DocumentBatch, coalesce_batches, join_text_columns
 from kw2v.corpus.rows import RowReader
 from kw2v.documents.bm25 import Bm25Index, count_terms
@@ -54,16 +54,36 @@ class CorpusRows:
     text_columns: list[str]
     date_column: str | None
     summary: str
+    date_cells: pa.ChunkedArray  # Each row's date as it is written, or an empty string.
+    hidden_columns: Sequence[str] = ()  # The columns that a spreadsheet hides.
 
     @classmethod
-    def read(cls, input_data: CorpusInput, read_options: ReadOptions) -> Self:
-        reader = RowReader(input_data, read_options)
+    def read(cls, input_data: CorpusInput, read_options: ReadOptions, trained_columns: tuple[str, ...] = ()) -> Self:
+        """Read `input_data`. Without a selected column, the `trained_columns` are read if it has them."""
+        reader = RowReader(input_data, replace(read_options, trained_columns=trained_columns))
         batches = list(reader)
         if not any(len(batch.documents) for batch in batches):
             raise Kw2vError("Expected at least one text, got none. Give a file or a `column` that holds text.")
         documents = [batch.documents for batch in coalesce_batches(DocumentBatch(batch.documents) for batch in batches)]
         table = concat_tables([batch.rows for batch in batches])
-        return cls(table, documents, reader.text_columns, reader.date_column, reader.statistics.format_summary())
+        summary = reader.statistics.format_summary()
+        date_cells = pa.chunked_array([batch.dates for batch in batches])
+        return cls(
+            table, documents, reader.text_columns, reader.date_column, summary, date_cells, reader.hidden_columns
+        )
+
+    def filter_rows(self, mask: BoolArray) -> Self:
+        """Return the rows where `mask` is True, of which there must be one."""
+        if mask.all():
+            return self
+        if not mask.any():
+            raise Kw2vError("No row matches all of `where`, `since` and `until`. Remove or widen one of them.")
+        batch_masks = np.split(mask, np.cumsum(list(map(len, self.documents)))[:-1])
+        documents = [batch.filter(batch_mask) for batch, batch_mask in zip(self.documents, batch_masks, strict=True)]
+        documents = list(filter(len, documents))
+        return replace(
+            self, table=self.table.filter(mask), documents=documents, date_cells=self.date_cells.filter(mask)
+        )
 
     @functools.cached_property
     def texts(self) -> pa.Array:
@@ -95,7 +115,8 @@ class CorpusRows:
         metadata = table.schema.metadata
         text_columns, date_column, summary = json.loads(metadata.pop(b"kw2v"))
         texts = join_text_columns(table, list(map(table.column_names.index, text_columns)))
-        return cls(table.replace_schema_metadata(metadata), [texts], text_columns, date_column, summary)
+        date_cells = pa.chunked_array([to_strings(table[date_column] if date_column else pa.nulls(len(table)))])
+        return cls(table.replace_schema_metadata(metadata), [texts], text_columns, date_column, summary, date_cells)
 
 
 class WordEmbeddings(NamedTuple):
@@ -157,11 +178,14 @@ class IndexedCorpus:
     ) -> None:
         self.vectors = vectors
         self._snapshot = snapshot
-        self._cache_key = snapshot and [read_options, _compute_model_digest(vectors)]
+        self._cache_key = snapshot and [read_options, vectors.text_columns, _compute_model_digest(vectors)]
         entry = (snapshot and snapshot.read_entry(self._cache_key)) or {}
-        self.rows = (
-            CorpusRows.deserialize(entry["rows"]) if "rows" in entry else CorpusRows.read(input_data, read_options)
-        )
+        if isinstance(input_data, CorpusRows):
+            self.rows = input_data
+        elif "rows" in entry:
+            self.rows = CorpusRows.deserialize(entry["rows"])
+        else:
+            self.rows = CorpusRows.read(input_data, read_options, vectors.text_columns)
         if snapshot and entry and not snapshot.has_changed():
             self.word_embeddings = WordEmbeddings(*_select_arrays(entry, "embeddings", WordEmbeddings._fields))
             self.bm25_indexes = [

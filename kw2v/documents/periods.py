@@ -1,72 +1,72 @@
-"""Dividing dated rows into periods, for trends."""
+"""Dividing dated rows into calendar periods, for trends."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from kw2v.arrays import Array, IntArray
+from kw2v.errors import Kw2vError, format_value
 
-# pandas frequencies from finest to coarsest, with the format of a period's name.
-_NAME_FORMATS = {"D": "%Y-%m-%d", "W": "%Y-%m-%d", "M": "%Y-%m", "Q": "%Y Q%q", "Y": "%Y"}
+# The units from finest to coarsest, with the pandas frequency and the format of a period's name.
+PERIOD_UNITS = {
+    "day": ("D", "%Y-%m-%d"),
+    "week": ("W", "%Y-%m-%d"),
+    "month": ("M", "%Y-%m"),
+    "quarter": ("Q", "%Y Q%q"),
+    "year": ("Y", "%Y"),
+}
 _MIN_PERIOD_COUNT = 6
 _MAX_PERIOD_COUNT = 60
 _TARGET_ROWS_PER_PERIOD = 30
-# A period with fewer rows than either limit is merged with the next, since its topic fractions would be noisy.
-_MIN_ROWS_PER_PERIOD = 5
-_MIN_FRACTION_OF_MEDIAN = 0.2
+_MAX_GAP_LENGTH = (
+    100  # The maximum run of empty periods that is listed. One mistyped year would otherwise add millions.
+)
 
 
 class Periods(NamedTuple):
-    row_periods: IntArray  # Each row's index into `starts` and `names`, or -1 if it has no date.
-    starts: Array  # datetime64[s]
+    row_periods: IntArray  # Each row's index into the other fields, or -1 if it has no date.
+    starts: Array  # The first day of each period, as datetime64[D].
+    ends: Array  # The last day of each period.
     names: list[str]
 
 
-def _choose_frequency(dates: pd.DatetimeIndex) -> str:
-    """Return the finest frequency within the limits on the period count and on the median rows per period."""
-    row_counts = {frequency: dates.to_period(frequency).value_counts() for frequency in _NAME_FORMATS}
-    selected_frequency = "D"
-    for frequency, counts in row_counts.items():
-        selected_counts = row_counts[selected_frequency]
-        is_sparse = selected_counts.median() < _TARGET_ROWS_PER_PERIOD and len(counts) >= _MIN_PERIOD_COUNT
-        if len(selected_counts) > _MAX_PERIOD_COUNT or len(counts) == len(selected_counts) or is_sparse:
-            selected_frequency = frequency
-    return selected_frequency
+def validate_period(unit: str | None) -> None:
+    if unit not in (None, *PERIOD_UNITS):
+        raise Kw2vError(f"Expected one of {', '.join(PERIOD_UNITS)} for `period`, got {format_value(unit)}.")
 
 
-def _merge_small_periods(row_counts: IntArray) -> IntArray:
-    """Return the index of the merged period that each period belongs to."""
-    min_row_count = max(_MIN_ROWS_PER_PERIOD, _MIN_FRACTION_OF_MEDIAN * float(np.median(row_counts)))
-    merged_indices = np.zeros(len(row_counts), int)
-    complete_count = pending_row_count = 0
-    for index, row_count in enumerate(row_counts.tolist()):
-        merged_indices[index] = complete_count
-        pending_row_count += row_count
-        if pending_row_count >= min_row_count:
-            complete_count += 1
-            pending_row_count = 0
-    return np.minimum(merged_indices, max(complete_count - 1, 0))
+def _choose_unit(ordinals_by_unit: dict[str, IntArray]) -> str:
+    """Return the finest unit within the limits on the period count and on the median rows per period."""
+    row_counts = {unit: np.unique_counts(ordinals).counts for unit, ordinals in ordinals_by_unit.items()}
+    selected_unit = "day"
+    for unit, counts in row_counts.items():
+        selected_counts = row_counts[selected_unit]
+        span = np.ptp(np.quantile(ordinals_by_unit[selected_unit], [0.01, 0.99]))  # Ignores outlying dates.
+        is_sparse = np.median(selected_counts) < _TARGET_ROWS_PER_PERIOD and len(counts) >= _MIN_PERIOD_COUNT
+        if span >= _MAX_PERIOD_COUNT or len(counts) == len(selected_counts) or is_sparse:
+            selected_unit = unit
+    return selected_unit
 
 
-def assign_periods(dates: Array) -> Periods | None:
-    """Return the periods of datetime64 `dates`, or None if there would be fewer than two."""
+def assign_periods(dates: Array, unit: str | None = None) -> Periods | None:
+    """Return the periods that datetime64 `dates` span, empty ones included. `unit` is a key of `PERIOD_UNITS`.
+
+    Returns None if there is no date or if, without `unit`, all dates are on one day.
+    """
+    import pandas as pd
+
     is_dated = ~np.isnat(dates)
-    if not is_dated.any():
+    days = pd.DatetimeIndex(dates[is_dated]).normalize()
+    if days.nunique() < (1 if unit else 2):
         return None
-    valid_dates = pd.DatetimeIndex(dates[is_dated])
-    frequency = _choose_frequency(valid_dates)
-    period_indices, periods = valid_dates.to_period(frequency).factorize(sort=True)
-    merged_indices = _merge_small_periods(np.bincount(period_indices))
-    if not merged_indices.any():
-        return None
+    ordinals_by_unit = {name: days.to_period(frequency).asi8 for name, (frequency, _) in PERIOD_UNITS.items()}
+    unit = unit or _choose_unit(ordinals_by_unit)
+    frequency, name_format = PERIOD_UNITS[unit]
+    ordinals = ordinals_by_unit[unit]
+    all_ordinals = np.unique(np.minimum(np.unique(ordinals)[:, None] + np.arange(_MAX_GAP_LENGTH + 1), ordinals.max()))
+    periods = pd.PeriodIndex.from_ordinals(all_ordinals, freq=frequency)
+    starts, ends = (periods.asfreq("D", edge) for edge in ("start", "end"))
     row_periods = np.full(len(dates), -1)
-    row_periods[is_dated] = merged_indices[period_indices]
-    first_indices = np.unique(merged_indices, return_index=True)[1]
-    last_indices = np.append(first_indices[1:], len(periods)) - 1
-    first_names = periods[first_indices].asfreq("D", "start").strftime(_NAME_FORMATS[frequency])
-    last_names = periods[last_indices].asfreq("D", "end").strftime(_NAME_FORMATS[frequency])
-    names = [
-        first if first == last else f"{first} to {last}" for first, last in zip(first_names, last_names, strict=True)
-    ]
-    return Periods(row_periods, periods[first_indices].to_timestamp().to_numpy("datetime64[s]"), names)
+    row_periods[is_dated] = np.searchsorted(all_ordinals, ordinals)
+    names = starts.strftime(name_format).tolist()
+    return Periods(row_periods, starts.asi8.astype("datetime64[D]"), ends.asi8.astype("datetime64[D]"), names)

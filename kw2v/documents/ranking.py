@@ -47,6 +47,11 @@ def get_score_weights(sentence_model: SentenceModel | None) -> ScoreWeights:
     return _TRANSFORMER_WEIGHTS if sentence_model.is_transformer else _STATIC_MODEL_WEIGHTS
 
 
+def center_embeddings(embeddings: Float32Array, mean: Float32Array) -> Float32Array:
+    """Subtract `mean` from each non-zero row of `embeddings`, and scale it to unit length."""
+    return l2_normalize(embeddings - mean * embeddings.any(axis=-1, keepdims=True))
+
+
 class CenteredEmbeddings:
     """Computes cosines of the unit or zero rows of `matrix` after subtracting their mean.
 
@@ -56,20 +61,17 @@ class CenteredEmbeddings:
     def __init__(self, matrix: Float32Array) -> None:
         self._matrix = matrix
         squared_norms = np.einsum("ij,ij->i", matrix, matrix)
-        self._mean = np.ones(len(matrix), np.float32) @ matrix / (np.count_nonzero(squared_norms) + _MEAN_PRIOR_COUNT)
-        centered_norms = np.sqrt(np.maximum(1 - 2 * (matrix @ self._mean) + self._mean @ self._mean, 1e-6))
+        self.mean = np.ones(len(matrix), np.float32) @ matrix / (np.count_nonzero(squared_norms) + _MEAN_PRIOR_COUNT)
+        centered_norms = np.sqrt(np.maximum(1 - 2 * (matrix @ self.mean) + self.mean @ self.mean, 1e-6))
         self._inverse_norms = (squared_norms > 0) / centered_norms
 
-    def center_embeddings(self, embeddings: Float32Array) -> Float32Array:
-        return l2_normalize(embeddings - self._mean * embeddings.any(axis=-1, keepdims=True))
-
     def get_rows(self, rows: IntArray | slice) -> Float32Array:
-        return self.center_embeddings(self._matrix[rows])
+        return center_embeddings(self._matrix[rows], self.mean)
 
     def compute_cosines(self, directions: Float32Array) -> Float32Array:
         """Return the dot product of each of the centered `directions` with each centered row."""
         cosines = directions @ self._matrix.T
-        cosines -= (directions @ self._mean)[:, None]
+        cosines -= (directions @ self.mean)[:, None]
         cosines *= self._inverse_norms
         return cosines
 
@@ -84,7 +86,7 @@ class CosineTerm(NamedTuple):
 
     @classmethod
     def from_embeddings(cls, weight: float, embeddings: CenteredEmbeddings, queries: Float32Array) -> CosineTerm:
-        return cls(weight, embeddings.center_embeddings(queries), embeddings.get_rows, embeddings)
+        return cls(weight, center_embeddings(queries, embeddings.mean), embeddings.get_rows, embeddings)
 
 
 class Query(NamedTuple):

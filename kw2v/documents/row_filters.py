@@ -1,5 +1,6 @@
 """Selecting rows by cell value and by date."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -26,19 +27,31 @@ def _format_values(values: Sequence[str]) -> str:
     return ", ".join(map(format_value, values[:_MAX_LISTED_VALUES])) + ", …" * (len(values) > _MAX_LISTED_VALUES)
 
 
-def _match_column(table: pa.Table, name: str, values: object) -> BoolArray:
-    """Return whether each cell of the column `name` equals one of `values`, as text and ignoring case."""
+def fold_cell(value: object) -> str:
+    """Return a cell as text without case and extra white space, for comparison."""
+    return " ".join(format_cell(value).casefold().split())
+
+
+def find_column_index(table: pa.Table, name: str, parameter: str) -> int:
+    """Return the index of the column `name`, matched exactly or else by `fold_cell`. An error names `parameter`."""
     names = table.column_names
     indices = [index for index, candidate in enumerate(names) if candidate == name] or [
-        index for index, candidate in enumerate(names) if candidate.casefold() == str(name).casefold()
+        index for index, candidate in enumerate(names) if fold_cell(candidate) == fold_cell(name)
     ]
     if len(indices) != 1:
-        raise Kw2vError(f"Expected one of the columns {_format_values(names)} for `where`, got {format_value(name)}.")
+        raise Kw2vError(
+            f"Expected one of the columns {_format_values(names)} for `{parameter}`, got {format_value(name)}."
+        )
+    return indices[0]
+
+
+def _match_column(table: pa.Table, name: str, values: object) -> BoolArray:
+    """Return whether each cell of the column `name` equals one of `values`, as text and ignoring case."""
     values = values if isinstance(values, list | tuple | set | frozenset) else [values]
-    expected = {format_cell(value).strip().casefold() for value in values}
-    encoded = pc.dictionary_encode(to_strings(table.column(indices[0])))
+    expected = set(map(fold_cell, values))
+    encoded = pc.dictionary_encode(to_strings(table.column(find_column_index(table, name, "where"))))
     cells = encoded.dictionary.to_pylist()
-    is_match = np.array([cell.strip().casefold() in expected for cell in cells])
+    is_match = np.array([fold_cell(cell) in expected for cell in cells])
     if not is_match.any():
         raise Kw2vError(
             f"Expected a value of the column {format_value(name)} for `where`, such as {_format_values(cells)}, "
@@ -47,7 +60,7 @@ def _match_column(table: pa.Table, name: str, values: object) -> BoolArray:
     return is_match[to_numpy(encoded.indices)]
 
 
-def evaluate_filter(table: pa.Table, where: RowFilter) -> BoolArray:
+def _evaluate_filter(table: pa.Table, where: RowFilter) -> BoolArray:
     if isinstance(where, Mapping):
         mask = np.ones(len(table), bool)
         for name, values in where.items():
@@ -62,14 +75,6 @@ def evaluate_filter(table: pa.Table, where: RowFilter) -> BoolArray:
     return mask
 
 
-def parse_row_dates(rows: CorpusRows, day_first: bool | None) -> Array | None:
-    """Return each row's local time as datetime64, NaT if it has none, or None if the table has no date column."""
-    if rows.date_column is None:
-        return None
-    cells = to_strings(rows.table.column(rows.table.column_names.index(rows.date_column))).to_pylist()
-    return parse_timestamps(cells, lambda row: f"row {row}", day_first, allow_periods=True).local_times
-
-
 def _parse_interval(name: str, value: object, day_first: bool | None) -> tuple[np.datetime64, np.datetime64]:
     """Return the start and the exclusive end of the year, month, day or second that `value` names."""
     timestamps = parse_timestamps([format_cell(value)], lambda _: f"`{name}`", day_first, allow_periods=True)
@@ -79,13 +84,30 @@ def _parse_interval(name: str, value: object, day_first: bool | None) -> tuple[n
     return start, start + max(timestamps.durations[0], np.timedelta64(1, "s"))
 
 
-def match_date_range(dates: Array | None, since: object, until: object, day_first: bool | None) -> BoolArray:
-    """Return whether each of `dates` is in the range. `until` includes the whole day, month or year that it names."""
-    if dates is None or np.isnat(dates).all():
-        raise Kw2vError("`since` and `until` need a column of dates, and the texts have none.")
-    mask = ~np.isnat(dates)
-    if since is not None:
-        mask &= dates >= _parse_interval("since", since, day_first)[0]
-    if until is not None:
-        mask &= dates < _parse_interval("until", until, day_first)[1]
-    return mask
+class RowSelector:
+    """Matches `rows` against filters. `day_first` is the order of ambiguous dates."""
+
+    def __init__(self, rows: CorpusRows, day_first: bool | None) -> None:
+        self._rows = rows
+        self._day_first = day_first
+
+    @functools.cached_property
+    def dates(self) -> Array | None:
+        """Each row's local time as datetime64, NaT if it has none, or None if the table has no date column."""
+        if self._rows.date_column is None:
+            return None
+        cells = self._rows.date_cells.to_pylist()
+        return parse_timestamps(cells, lambda row: f"row {row}", self._day_first, allow_periods=True).local_times
+
+    def match_rows(self, where: RowFilter | None, since: object, until: object) -> BoolArray:
+        """Return whether each row passes. `until` includes the whole day, month or year that it names."""
+        mask = _evaluate_filter(self._rows.table, {} if where is None else where)
+        if since is None and until is None:
+            return mask
+        if self.dates is None or np.isnat(self.dates).all():
+            raise Kw2vError("`since` and `until` need a column of dates, and the texts have none.")
+        if since is not None:
+            mask = mask & (self.dates >= _parse_interval("since", since, self._day_first)[0])
+        if until is not None:
+            mask = mask & (self.dates < _parse_interval("until", until, self._day_first)[1])
+        return mask

@@ -35,8 +35,7 @@ def _style_trend_axes(axes: Axes, title: str, period_starts: pd.Index) -> None:
     axes.tick_params(labelsize=8)
 
 
-def _plot_trends(titles: list[str], sizes: pd.Series, counts: pd.DataFrame) -> Figure:
-    totals = counts.sum(axis=1)
+def _plot_trends(titles: list[str], sizes: pd.Series, shares: pd.DataFrame, totals: pd.Series) -> Figure:
     column_count = min(_MAX_COLUMN_COUNT, len(titles))
     row_count = math.ceil(len(titles) / column_count) + 1
     figure = create_figure(3.3 * column_count, 0.7 + 1.5 * row_count)
@@ -45,18 +44,27 @@ def _plot_trends(titles: list[str], sizes: pd.Series, counts: pd.DataFrame) -> F
     for topic, (title, size) in enumerate(zip(titles, sizes, strict=True)):
         axes = figure.add_subplot(grid[topic])
         colour = COLOURS[topic % len(COLOURS)]
-        axes.fill_between(counts.index, counts[topic] / totals, color=colour, alpha=0.75, linewidth=0)
+        axes.fill_between(shares.index, shares.iloc[:, topic], color=colour, alpha=0.75)  # NaN leaves a gap.
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        _style_trend_axes(axes, f"{format_label(title, 30)} ({size:,})", counts.index)
+        _style_trend_axes(axes, f"{format_label(title, 30)} ({size:,})", shares.index)
     axes = figure.add_subplot(grid[-1, :])
-    axes.plot(counts.index, totals, color="grey", marker="o", markersize=3)
-    _style_trend_axes(axes, "Rows in each period", counts.index)
+    axes.plot(shares.index, totals, color="grey", marker="o", markersize=3)
+    _style_trend_axes(axes, "Rows in each period", shares.index)
     return figure
 
 
 def plot_topics(topics: Topics) -> Figure:
-    """Plot `topics`: each one's fraction of the rows over time or, for a table without dates, its row count."""
-    titles = [f"{topic}: {name}" for topic, name in enumerate(topics.names[:_MAX_TOPIC_COUNT])]
-    sizes = topics.summary["size"][:_MAX_TOPIC_COUNT]
-    counts = topics.counts_over_time
-    return apply_style(_plot_sizes(titles, sizes) if counts is None else _plot_trends(titles, sizes, counts))
+    """Plot up to 40 topics: each one's share of the rows over time or, without several periods, its row count.
+
+    Args:
+        topics: The result of `DocumentIndex.topics`.
+
+    Returns:
+        A matplotlib figure.
+    """
+    summary = topics.summary.head(_MAX_TOPIC_COUNT)
+    titles = [f"{topic}: {name}" for topic, name in summary["name"].items()]
+    shares, counts = topics.over_time, topics.counts_over_time
+    if shares is None or counts is None or len(shares) < 2:
+        return apply_style(_plot_sizes(titles, summary["size"]))
+    return apply_style(_plot_trends(titles, summary["size"], shares, counts.sum(axis=1)))

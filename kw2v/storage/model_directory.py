@@ -25,6 +25,8 @@ from kw2v.storage.schema import (
 )
 
 KERAS_FILE = "model.keras"
+TOPICS_FILE = "topics.npz"
+TOPIC_NAMES_FILE = "topics.csv"  # For the user to edit, so it has no checksum.
 
 
 class ModelFileError(Kw2vError):
@@ -136,6 +138,7 @@ def list_managed_files(directory: Path, model_type: ModelType) -> set[str] | Non
         f"{METADATA_FILE} {KERAS_FILE}": True,
         "vocabulary.txt vectors.npy center.npy context.npy counts.npy": model_type == WORD2VEC,
         "loss.png pca.png report.html texts.html": model_type == WORD2VEC,
+        f"{TOPICS_FILE} {TOPIC_NAMES_FILE}": model_directory.format_version >= 4 and (directory / TOPICS_FILE).exists(),
         "phrases.txt": sizes.get("phrases"),
         "ngrams.txt ngrams.npy": sizes.get("ngrams"),
         "saved_model": model_type != FORECAST,

@@ -8,6 +8,8 @@ import pandas as pd
 from samples import INJECTION_STRINGS, TOPIC_WORDS
 
 import kw2v
+from kw2v.report.breakdown import detect_breakdowns, encode_breakdowns
+from kw2v.report.texts_page import render_texts_page
 
 REPEATED_TEXT = "Automatic reply: out of the office because of the storm"
 FORMULA_TEXTS = ["=1+1", "+SUM(A1) rain", "@SUM(1) goal", "-2+3 bread"]
@@ -48,6 +50,16 @@ def make_review_table(row_count=600):
             "email": [f"customer{row}@example.com" for row in range(row_count)],
         }
     )
+
+
+def get_shown_texts(table):
+    return table["review"].str.replace("&amp;", "&")
+
+
+def render_page(index, topics, breakdown_names=None):
+    names = detect_breakdowns(topics.corpus_rows)[0] if breakdown_names is None else breakdown_names
+    breakdowns = encode_breakdowns(index.table, names)
+    return render_texts_page("<b>reviews", topics, len(index), index.find_duplicates().groups, breakdowns, seed=1).html
 
 
 def parse_page_content(html):

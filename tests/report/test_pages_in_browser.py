@@ -5,19 +5,28 @@ import csv
 import io
 import itertools
 import json
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from marionette_driver import By, Wait
 from marionette_driver.marionette import Marionette
-from page_samples import FORMULA_TEXTS, REPEATED_TEXT, make_review_table, make_topic_vectors, parse_page_content
+from page_samples import (
+    FORMULA_TEXTS,
+    REPEATED_TEXT,
+    get_shown_texts,
+    make_review_table,
+    make_topic_vectors,
+    parse_page_content,
+    render_page,
+)
 from playwright.sync_api import expect, sync_playwright
-from samples import INJECTION_STRINGS
+from samples import INJECTION_STRINGS, TOPIC_WORDS
 
 import kw2v
 from kw2v.report import texts_page
-from kw2v.report.breakdown import detect_breakdowns
 from kw2v.report.words_page import render_words_page
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -25,7 +34,7 @@ FIREFOX = next(filter(None, map(shutil.which, ["firefox-esr", "firefox"])), None
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
 
 DEVICES = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "desktop": {"viewport": {"width": 1366, "height": 650}},
     "phone": {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True},
 }
 WORDS = [
@@ -65,9 +74,7 @@ def topics(index):
 
 
 def write_texts_page(path, index, topics):
-    breakdowns = detect_breakdowns(index.table, ["review", "date"])
-    page = texts_page.render_texts_page("<b>reviews", index, topics, index.find_duplicates().groups, breakdowns, seed=1)
-    path.write_bytes(page.html)
+    path.write_bytes(render_page(index, topics))
     return path
 
 
@@ -270,6 +277,8 @@ def test_wheel_pinch_and_keys_change_the_zoom(words_tab):
 def test_pages_fit_the_screen(words_tab, texts_tab):
     expect(words_tab.locator("#search")).to_be_in_viewport()
     expect(texts_tab.locator("#topics button").first).to_be_in_viewport()
+    if not is_phone(texts_tab):
+        expect(texts_tab.locator("#texts li").nth(3)).to_be_in_viewport(ratio=1)
     for page in (words_tab, texts_tab):
         assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
@@ -285,7 +294,7 @@ def test_words_page_shows_the_summary_and_a_failed_training(chromium, model_dire
 
 
 def test_topic_period_value_and_keyword_filters_combine(texts_tab, topics):
-    assert texts_tab.locator("#topics b").all_text_contents() == topics.names
+    assert texts_tab.locator("#topics b").all_text_contents() == [*topics.names, "Fit no topic"]
     activate_element(texts_tab.locator("#topics button").nth(1))
     expect(texts_tab.locator("#count")).to_be_in_viewport()
     mask = topics.labels == 1
@@ -316,14 +325,14 @@ def test_a_crosstab_cell_shows_its_fraction_of_the_topic_and_lists_its_texts(tex
     is_in_topic = topics.labels == 1
     mask = is_in_topic & (TABLE["rating"] == 1)
     cell = texts_tab.locator("#crosstab tbody tr").nth(1).locator("button").first
-    expect(cell).to_have_text(f"{mask.sum() / is_in_topic.sum():.0%}")
+    expect(cell).to_have_text(f"{mask.sum() / is_in_topic.sum():.0%} ({mask.sum()})")
     activate_element(cell)
     expect(texts_tab.locator("#count")).to_have_text(f"{mask.sum()} texts")
 
 
 def test_only_the_growing_topic_is_marked_as_rising(texts_tab, topics):
     is_rising = ["▲" in text for text in texts_tab.locator("#topics .trend").all_text_contents()]
-    assert is_rising == ["profit" in words or "bank" in words for words in topics.summary["words"]]
+    assert is_rising == ["profit" in words or "bank" in words for words in [*topics.summary["words"], []]]
     assert sum(is_rising) == 1
 
 
@@ -340,16 +349,21 @@ def test_a_point_and_a_duplicate_group_list_their_texts(texts_tab, texts_path):
 
     activate_element(texts_tab.locator("#duplicates button").first)
     expect(listed_texts).to_have_text([REPEATED_TEXT] * 7)
+    texts_tab.select_option("[name=order]", "newest")
+    expect(listed_texts).to_have_text([REPEATED_TEXT] * 7)
+    texts_tab.go_back()
     texts_tab.go_back()
     expect(texts_tab.locator("#count")).to_contain_text("The selected text")
 
 
 def test_texts_page_works_by_keyboard(texts_tab, topics):
     texts_tab.press("nav a[href='#topics-section']", "Enter")
-    texts_tab.keyboard.press("Tab")
-    texts_tab.keyboard.press("Enter")
+    for key in ("Tab", "Tab", "ArrowDown", "ArrowUp", "Enter"):
+        texts_tab.keyboard.press(key)
     expect(texts_tab.locator("#topics button").first).to_have_attribute("aria-pressed", "true")
     expect(texts_tab.locator(":focus-visible")).to_be_in_viewport()
+    for container in ("#topics", "#values", "#crosstab", "#duplicates", "#timeline"):
+        expect(texts_tab.locator(f"{container} button:not([tabindex='-1'])")).to_have_count(1)
     texts_tab.focus("#clear")
     for key in ("Shift+Tab", "ArrowRight", "Enter"):
         texts_tab.keyboard.press(key)
@@ -359,16 +373,103 @@ def test_texts_page_works_by_keyboard(texts_tab, topics):
 
 def test_user_text_is_escaped_in_the_page_and_the_download(texts_tab):
     texts_tab.select_option("[name=order]", "file")
-    assert texts_tab.locator("#texts li > p:first-child").all_text_contents() == TABLE["review"][:30].tolist()
+    assert texts_tab.locator("#texts li > p:first-child").all_text_contents() == get_shown_texts(TABLE)[:30].tolist()
     assert texts_tab.locator("#texts b, #filters i, #filters b, h1 b, #crosstab b").count() == 0
     activate_element(texts_tab.locator("#more"))
     expect(texts_tab.locator("#texts li")).to_have_count(60)
     rows = download_rows(texts_tab)
     assert list(rows[0]) == ["row", "review", "date", "rating", "<i>shop", "topic"]
     assert [row["review"] for row in rows] == [
-        f"'{text}" if text in FORMULA_TEXTS else text for text in TABLE["review"]
+        f"'{text}" if text in FORMULA_TEXTS else text for text in get_shown_texts(TABLE)
     ]
     assert [(row["date"], int(row["rating"])) for row in rows] == list(zip(TABLE["date"], TABLE["rating"], strict=True))
+
+
+def make_dated_texts(topic_ids, dates):
+    generator = np.random.default_rng(0)
+    texts = [" ".join(generator.choice(TOPIC_WORDS[topic], 6)) for topic in topic_ids]
+    return pd.DataFrame({"date": np.asarray(dates).astype(str), "review": texts})
+
+
+def get_topic_texts(page, selector):
+    return page.locator(f"#topics {selector}").all_text_contents()
+
+
+def test_a_topic_that_grows_with_the_volume_is_the_only_one_marked(chromium, tmp_path):
+    # Topic 0 grows fourfold in the last two months. Topic 1 has all 8 texts of January, and April and May are empty.
+    months = {1: [0, 8, 0, 0], 2: [1, 3, 3, 3], 3: [1, 4, 4, 4], 6: [3, 9, 9, 9], 7: [30, 90, 90, 90]}
+    months |= {8: [30, 90, 90, 90], 9: [80, 40, 40, 40], 10: [100, 50, 50, 50]}
+    topic_ids = np.concatenate([np.repeat(range(4), counts) for counts in months.values()])
+    starts = np.repeat(np.array([f"2024-{month:02}" for month in months], "M8[D]"), list(map(sum, months.values())))
+    table = make_dated_texts(topic_ids, starts + np.random.default_rng(0).integers(28, size=len(starts)))
+    index = kw2v.DocumentIndex(make_topic_vectors(), table, column="review")
+    topics = index.topics(4, period="month")
+    growing_name, early_name = (topics.names[topics.labels[topic_ids == topic][0]] for topic in (0, 1))
+    with open_page(chromium, write_texts_page(tmp_path / "growth.html", index, topics)) as page:
+        page.select_option("[name=sort]", "growth")
+        assert get_topic_texts(page, "b")[0] == growing_name
+        assert [text[0] in "▲▼" and text[0] for text in get_topic_texts(page, ".change")] == ["▲", False, False, False]
+        sizes = re.findall(r"(\d+) texts", page.inner_text("#changes-note"))
+        assert list(map(int, sizes)) == pytest.approx([len(table) / 3] * 2, rel=0.03)
+        assert page.get_attribute("#topics path >> nth=0", "d").count("M") == 1  # Only July to October are drawn.
+
+        page.select_option("[name=topic]", label=early_name)
+        expect(page.locator("#timeline-note")).to_contain_text("Peak: 2024-07, 30% (90 of 300 texts)")
+        expect(page.locator("#timeline button").nth(3)).to_have_attribute("aria-label", "2024-04: no texts")
+        page.fill("[name=to]", "2024-08-31")
+        expect(page.locator("#changes-note")).to_contain_text("2024-08-28).")
+        expect(page.locator("#topics .marked")).to_have_count(0)
+
+
+def test_two_months_with_a_rename_a_merge_and_a_new_subject(chromium, cli, tmp_path):
+    days = np.arange(240) % 30
+    make_dated_texts(np.arange(240) % 4, np.datetime64("2024-05-01") + days).to_csv("may.csv", index=False)
+    june = make_dated_texts(np.repeat(range(4), [120, 30, 30, 60]), np.datetime64("2024-06-01") + days)
+    june.loc[210:, "review"] = [f"the app crashes at {screen}" for screen in ("login", "checkout", "launch")] * 10
+    june.to_csv("june.csv", index=False)
+    assert cli("explore", "may.csv", "--count", 4, "-o", "may", "--dim", 16, "--threads", 1).exit_status == 0
+    names = pd.read_csv("may/topics.csv")
+    new_names = ["Grew", "Merged", "merged ", "Other"]
+    names["name"] = [
+        next(new for new, words in zip(new_names, TOPIC_WORDS, strict=True) if name.split(", ")[0].split()[0] in words)
+        for name in names["name"]
+    ]
+    names.sort_values("name").to_csv("may/topics.csv", index=False, sep=";", encoding="utf-8-sig")
+    assert cli("explore", "june.csv", "--topics-from", "may", "-o", "june").exit_status == 0
+    with open_page(chromium, tmp_path / "june" / "texts.html") as page:
+        changes = dict(zip(map(str.lower, get_topic_texts(page, "b")), get_topic_texts(page, ".trend"), strict=True))
+        assert changes == {
+            "grew": "▲ 25% (60) → 50% (120)",
+            "merged": "50% (120) → 25% (60)",
+            "other": "25% (60) → 13% (30)",
+            "fit no topic": "",
+        }
+        expect(page.locator("#unmatched")).to_contain_text(re.compile(r"30 texts \(13%\) fit no saved.*app crashes"))
+        page.locator("#unmatched button").first.click()
+        assert_listed_rows(page, june.index >= 210)
+
+
+def test_the_cleaned_text_is_shown_searched_and_downloaded(chromium, tmp_path):
+    table = make_dated_texts(np.arange(40) % 4, np.datetime64("2024-05-01T09:30:00") + 50_000 * np.arange(40))
+    table["title"], table["shop"], table["stars"] = "note", ["north", "south"] * 20, [1, 1, 5, 5] * 10
+    table.loc[0, "review"] = "b'S&amp;P and Sainsbury\\xe2\\x80\\x99s'"
+    table.loc[1, "review"] = "it\x92s\x07 fine<br />" + "rain " * 300 + "needle " + "rain " * 300
+    index = kw2v.DocumentIndex(make_topic_vectors(), table, column=["title", "review"])
+    with open_page(chromium, write_texts_page(tmp_path / "cleaned.html", index, index.topics(4))) as page:
+        page.fill("#search", "needle")
+        expect(page.locator("#texts mark")).to_have_text("needle")
+        expect(page.locator("#texts li")).to_contain_text(re.compile(r"note · it’s +fine rain.*Read all"))
+        page.fill("#search", "S&P Sainsbury's")
+        assert get_topic_texts(page, ".excerpt") == ["note · S&P and Sainsbury’s"]
+        expect(page.locator("#topics button").first).to_contain_text("S&P")
+        page.select_option("[name=column0]", label="north")
+        page.select_option("[name=by]", "1")
+        page.reload()
+        expect(page.locator("#crosstab caption")).to_contain_text("stars")
+        with page.expect_download() as download:
+            (row,) = download_rows(page)
+        assert download.value.suggested_filename == "b-reviews-shop-north-S-P-Sainsbury-s.csv"
+        assert (row["title"], row["review"], row["date"]) == ("note", "S&P and Sainsbury’s", "2024-05-01 09:30:00")
 
 
 def test_counts_of_a_sampled_page_cover_all_rows(chromium, index, topics, tmp_path, monkeypatch):

@@ -27,6 +27,30 @@ export function replaceChildren(container, children) {
 }
 
 /**
+ * Replace the children of `container`, whose buttons form one tab stop: a grid of `columnCount` columns, navigated by
+ * the arrow keys. A button's `value` identifies it, so it keeps the focus when the order changes.
+ */
+export function replaceButtonGrid(container, children, columnCount = 1) {
+  const focusedValue = container.contains(document.activeElement) ? document.activeElement.value : undefined;
+  container.replaceChildren(...children);
+  const buttons = [...container.querySelectorAll("button")];
+  const setTabStop = (target) => {
+    for (const button of buttons) button.tabIndex = button === target ? 0 : -1;
+  };
+  const current = buttons.find(({ value }) => value === focusedValue) ?? buttons.find(({ ariaPressed }) => ariaPressed === "true") ?? buttons[0];
+  setTabStop(current);
+  if (focusedValue !== undefined) current.focus({ preventScroll: true });
+  container.onkeydown = (event) => {
+    const index = buttons.indexOf(event.target);
+    const targetIndex = { ArrowLeft: index - 1, ArrowRight: index + 1, ArrowUp: index - columnCount, ArrowDown: index + columnCount, Home: 0, End: buttons.length - 1 }[event.key];
+    if (!buttons[targetIndex] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    setTabStop(buttons[targetIndex]);
+    buttons[targetIndex].focus();
+  };
+}
+
+/**
  * Keep the page's state in the URL fragment, and call `render(state)` when it changes. Return `{ getState, navigate }`.
  * The search box edits `state[searchKey]`: each query is one history entry, which ends at Enter or on blur.
  */

@@ -5,20 +5,21 @@
 
 import { content } from "./dom.js";
 
-const MILLISECONDS_PER_DAY = 86_400_000;
+const SECONDS_PER_DAY = 86_400;
+const COLUMN_SEPARATOR = "\x1f";
 const UNSPACED_SCRIPT = /^[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Thai}\p{Script=Lao}\p{Script=Khmer}\p{Script=Myanmar}]/u;
 const { rows, cells, topics, periods, columns } = content;
 
-export const formatDay = (day) => new Date(day * MILLISECONDS_PER_DAY).toISOString().slice(0, 10);
-export const formatRowDate = (row) => (rows.days[row] === null ? "" : formatDay(rows.days[row]).slice(0, content.dateLength));
+const formatTime = (seconds) => new Date(1000 * seconds).toISOString().replace("T", " ");
+const parseDay = (date) => Date.parse(date) / 1000 / SECONDS_PER_DAY;
+const periodDays = periods.map(({ start, end }) => [parseDay(start), parseDay(end)]);
+
+export const getDay = (row) => (rows.times[row] === null ? null : Math.floor(rows.times[row] / SECONDS_PER_DAY));
+export const formatRowDate = (row) => (rows.times[row] === null ? "" : formatTime(rows.times[row]).slice(0, content.dateLength));
+export const overlapsPeriod = (period, { firstDay, lastDay }) => periodDays[period][1] >= firstDay && periodDays[period][0] <= lastDay;
 export const getTopic = (row) => cells.topics[rows.cells[row]];
 export const getValue = (row, column) => columns[column].values[cells.values[column][rows.cells[row]]];
-
-/** Return a row's text for display, without the wrapper and escapes of a Python bytes literal. */
-export function getDisplayText(row) {
-  const literal = /^b(['"])(.*)\1$/s.exec(rows.texts[row]);
-  return literal ? literal[2].replace(/\\[nrt]/g, " ").replace(/\\(['"\\])/g, "$1") : rows.texts[row];
-}
+export const getDisplayText = (row) => rows.texts[row].split(COLUMN_SEPARATOR).filter(Boolean).join(" · ");
 
 /** Normalize `text` for search: fold case, accents, character width and apostrophe variants. */
 function foldText(text) {
@@ -29,7 +30,7 @@ function foldText(text) {
 let foldedTexts;
 
 export function getFoldedTexts() {
-  foldedTexts ??= rows.texts.map(foldText);
+  foldedTexts ??= rows.texts.map((_, row) => foldText(getDisplayText(row)));
   return foldedTexts;
 }
 
@@ -67,20 +68,22 @@ export function splitAtMatches(text, terms) {
 /** Convert the URL's state to a filter. An absent or invalid index is null. */
 export function parseFilter(state) {
   const parseIndex = (value, list) => (/^\d+$/.test(value ?? "") && value < list.length ? Number(value) : null);
-  const parseDay = (value, fallback) => (Number.isNaN(Date.parse(value)) ? fallback : Date.parse(value) / MILLISECONDS_PER_DAY);
+  const parseBound = (value, fallback) => (Number.isNaN(parseDay(value)) ? fallback : parseDay(value));
   return {
     terms: parseTerms(state.q ?? ""),
     topic: parseIndex(state.topic, topics),
     values: columns.map(({ values }, column) => parseIndex(state[`column${column}`], values)),
-    firstDay: parseDay(state.from, -Infinity),
-    lastDay: parseDay(state.to, Infinity),
+    firstDay: parseBound(state.from, -Infinity),
+    lastDay: parseBound(state.to, Infinity),
     point: parseIndex(state.point, content.map.rows),
     duplicateGroup: parseIndex(state.repeat, content.duplicates),
+    breakdownColumn: parseIndex(state.by, columns) ?? 0,
   };
 }
 
 /**
  * Return the rows that match `filter`, and the counts for each chart. A chart ignores the filter on its own dimension.
+ * `rowsOfAllTopics` match every filter but the topic.
  * `isExact` is false if the counts cover only the sample, as for a keyword or for a date range that splits a period.
  */
 export function applyFilter({ terms, topic, values, firstDay, lastDay }) {
@@ -97,7 +100,7 @@ export function applyFilter({ terms, topic, values, firstDay, lastDay }) {
   const hasDateFilter = firstDay > -Infinity || lastDay < Infinity;
   const isInDateRange = (day) => !hasDateFilter || (day !== null && firstDay <= day && day <= lastDay);
 
-  /** Add `weight` rows of `cell` to `counts`, and return whether they match the complete filter. */
+  /** Add `weight` rows of `cell` to `counts`, and return whether they match every filter but the topic. */
   function addCell(cell, weight, matchesDate) {
     const cellTopic = cells.topics[cell];
     const period = cells.periods[cell];
@@ -119,30 +122,32 @@ export function applyFilter({ terms, topic, values, firstDay, lastDay }) {
     if (period >= 0 && cellTopic >= 0) counts.byTopicAndPeriod[cellTopic][period] += weight;
     if (matchesDate && cellTopic >= 0) counts.byTopic[cellTopic] += weight;
     if (matchesDate && matchesTopic) counts.total += weight;
-    return matchesDate && matchesTopic;
+    return matchesDate;
   }
 
-  const splitsPeriod = periods.some(({ start, end }) => (start < firstDay && firstDay <= end) || (start <= lastDay && lastDay < end));
+  const splitsPeriod = periodDays.some(([start, end]) => (start < firstDay && firstDay <= end) || (start <= lastDay && lastDay < end));
   const canCountByCell = content.isSample && !terms.length && (!hasDateFilter || (periods.length > 0 && !splitsPeriod));
   const addPeriodTotal = (cell, weight) => {
-    if (cells.periods[cell] >= 0) counts.periodTotals[cells.periods[cell]] += weight;
+    // A topic's share is of the texts that have words.
+    if (cells.periods[cell] >= 0 && (topic === null || cells.topics[cell] >= 0)) counts.periodTotals[cells.periods[cell]] += weight;
   };
-  let matchingRows;
+  let rowsOfAllTopics;
   if (canCountByCell) {
     const isCellMatched = cells.counts.map((count, cell) => {
       addPeriodTotal(cell, count);
-      return addCell(cell, count, isInDateRange(periods[cells.periods[cell]]?.start ?? null));
+      return addCell(cell, count, isInDateRange(periodDays[cells.periods[cell]]?.[0] ?? null));
     });
-    matchingRows = [...rows.cells.keys()].filter((row) => isCellMatched[rows.cells[row]]);
+    rowsOfAllTopics = [...rows.cells.keys()].filter((row) => isCellMatched[rows.cells[row]]);
   } else {
     const texts = terms.length ? getFoldedTexts() : [];
-    matchingRows = [...rows.cells.keys()].filter((row) => {
+    rowsOfAllTopics = [...rows.cells.keys()].filter((row) => {
       addPeriodTotal(rows.cells[row], 1);
       const hasTerms = terms.every(({ prefix, pattern }) => texts[row].includes(prefix) && texts[row].search(pattern) >= 0);
-      return hasTerms && addCell(rows.cells[row], 1, isInDateRange(rows.days[row]));
+      return hasTerms && addCell(rows.cells[row], 1, isInDateRange(getDay(row)));
     });
   }
-  return { matchingRows, counts, isExact: canCountByCell || !content.isSample };
+  const matchingRows = rowsOfAllTopics.filter((row) => topic === null || getTopic(row) === topic);
+  return { matchingRows, rowsOfAllTopics, counts, isExact: canCountByCell || !content.isSample };
 }
 
 const formulaCells = new Set(content.formulaCells);
@@ -156,10 +161,10 @@ function formatCsvCell(value) {
 export function formatCsv(listedRows) {
   const formatRow = (row) => [
     rows.numbers[row],
-    rows.texts[row],
+    ...rows.texts[row].split(COLUMN_SEPARATOR),
     ...(content.dateLength ? [formatRowDate(row)] : []),
     ...columns.map((_, column) => getValue(row, column)),
-    topics[getTopic(row)]?.name ?? "",
+    getTopic(row) === content.unmatchedTopic ? "" : (topics[getTopic(row)]?.name ?? ""),
   ];
   const lines = [content.csvHeader, ...listedRows.map(formatRow)].map((line) => line.map(formatCsvCell).join(","));
   return `\ufeff${lines.join("\r\n")}\r\n`;
