@@ -20,7 +20,7 @@ from kw2v.documents.periods import validate_period
 from kw2v.documents.ranking import CenteredEmbeddings, CosineTerm, Query
 from kw2v.documents.row_filters import RowFilter, RowSelector
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
-from kw2v.files.atomic_write import validate_outputs, write_atomically
+from kw2v.files.atomic_write import write_atomically
 from kw2v.files.dataframes import to_dataframe
 from kw2v.files.dates import AmbiguousDateError
 from kw2v.files.paths import PathLike, find_input_paths, is_path
@@ -132,7 +132,14 @@ class DocumentIndex:
         return self._corpus.rows.texts
 
     def text(self, row: int) -> str:
-        """Return the searched text, with any markup, at the zero-based index `row`."""
+        """Get one row's text.
+
+        Args:
+            row: The row's number, from 0.
+
+        Returns:
+            The searched text, with any markup.
+        """
         return str(self._corpus.rows.raw_texts[row].as_py())
 
     @functools.cached_property
@@ -165,8 +172,7 @@ class DocumentIndex:
         Raises:
             Kw2vError: If `output` has another suffix, is an input, or exists and `overwrite` is False.
         """
-        validate_outputs([output], [self._input_paths], overwrite)
-        path = validate_embeddings_path(output, overwrite)
+        path = validate_embeddings_path(output, overwrite, [self._input_paths])
         if path.suffix.lower() == ".parquet":
             column = pa.FixedSizeListArray.from_arrays(to_arrow(self.embeddings.ravel()), self.embeddings.shape[1])
             write_table(append_results(self.table, {"embedding": column}), path, overwrite)
@@ -236,7 +242,19 @@ class DocumentIndex:
         until: object = None,
         min_score: float = 0,
     ) -> pa.Table:
-        """Return the hits of `search`, which has the same arguments, as an Arrow table with the input's types."""
+        """Like `search`, but without converting the input's column types to those of pandas.
+
+        Args:
+            query: As in `search`.
+            topn: As in `search`.
+            where: As in `search`.
+            since: As in `search`.
+            until: As in `search`.
+            min_score: As in `search`.
+
+        Returns:
+            The hits as an Arrow table, with the column `row` first.
+        """
         is_single = isinstance(query, str) or not isinstance(query, Iterable)
         raw_queries = list(query) if isinstance(query, Iterable) and not is_single else [query]
         if not raw_queries:

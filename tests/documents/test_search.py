@@ -228,12 +228,10 @@ def test_text_returns_each_row_of_mixed_file_formats(tmp_path):
 def test_embeddings_equal_a_reference_implementation_and_are_written_for_every_row(cli, model_directory):
     texts = [*(text for text in TEXTS[:40] if "wall" not in text and "england" not in text), "xyzzy"]
     vectors = kw2v.load(model_directory)
-    row_counts = Counter(word for text in texts for word in set(text.split()))
+    frequencies = dict(zip(vectors.words, vectors.counts / vectors.counts.sum(), strict=True))
     expected = np.zeros((len(texts), vectors.dim))
     for row, text in enumerate(texts[:-1]):
-        total = sum(
-            vectors[word] * math.log((len(texts) + 1) / (row_counts[word] + 0.5)) ** 0.5 for word in text.split()
-        )
+        total = sum(vectors[word] * math.log(1 + 1 / (20 * frequencies[word])) ** 0.5 for word in text.split())
         expected[row] = total / np.linalg.norm(total)
     pd.DataFrame({"embedding": "007", "body": texts}).to_csv("table.csv", index=False)
     result = cli("embed", model_directory, "table.csv", "-o", "vectors.npy", "--json").parse_json()
