@@ -35,6 +35,9 @@ class Settings:
     epochs: int = define_setting(AUTO, "passes over the corpus", (1, 100_000))
     min_count: int = define_setting(AUTO, "skip words with fewer occurrences", (1, 2**62))
     sample: float = define_setting(AUTO, "subsample words above this frequency; 0 disables subsampling", (0, 1))
+    adjacent: float = define_setting(
+        AUTO, "fraction of the text with a window of 1 and no subsampling; 0 suits search and topics", (0, 1)
+    )
     learning_rate: float = define_setting(AUTO, "initial learning rate", (1e-12, 1e12))
     subwords: bool = define_setting(False, "add character n-grams, which give out-of-vocabulary words a vector")
     tokens: str = define_setting(
@@ -95,6 +98,7 @@ class SettingsOverrides(TypedDict, total=False):
     epochs: int | None
     min_count: int | None
     sample: float | None
+    adjacent: float | None
     learning_rate: float | None
     subwords: bool | None
     tokens: str | None
@@ -120,7 +124,7 @@ class SettingsOverrides(TypedDict, total=False):
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 VARIANT_DEFAULTS: dict[str, dict[str, SettingValue]] = {
-    "cbow": {"window": 8, "learning_rate": 0.05, "balance": False},
+    "cbow": {"learning_rate": 0.05, "balance": False},
 }
 PRESETS: dict[str, dict[str, SettingValue]] = {
     "textbook": {

@@ -55,6 +55,8 @@ class Word2Vec(TransformerMixin, TextEstimator):
         epochs: The number of passes over the corpus. Automatic by default.
         min_count: Skip words with fewer occurrences. Automatic by default.
         sample: Subsample words above this frequency; 0 disables subsampling. Automatic by default.
+        adjacent: The fraction of each epoch's text that has a window of 1 and no subsampling. It gives a small corpus
+            better neighbours, and 0 suits search and topics. Automatic by default, and 0 with `window` or `sample`.
         learning_rate: The initial learning rate. Automatic by default.
         subwords: Add character n-grams, which give out-of-vocabulary words a vector. Defaults to False.
         tokens: "words" lowercases, "cased" preserves case, and "spaces" splits only at white space.

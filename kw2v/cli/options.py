@@ -21,8 +21,8 @@ type Keywords = dict[str, Any]  # The values are `Any` because `argparse.Namespa
 
 MODELS_DIRECTORY = Path("saved_models")
 _EXPERT_SETTINGS = frozenset(
-    """negatives sample learning_rate decay balance hold source_words shrink_window shuffle min_length sequential
-    table remove_mean step""".split()
+    """negatives sample adjacent learning_rate decay balance hold source_words shrink_window shuffle min_length
+    sequential table remove_mean step""".split()
 )
 _IRREGULAR_OPTIONS = {"`day_first=False`": "--month-first", "`fine_tune=False`": "--freeze"}
 

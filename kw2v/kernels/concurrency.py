@@ -22,7 +22,10 @@ def compute_expected_counts(
 
     `total_counts`, which include any previous corpora, determine the subsampling and the noise distribution.
     """
-    kept_counts = counts * compute_keep_probabilities(total_counts, settings.sample)
+    adjacent = max(settings.adjacent, 0)
+    adjacent_weight = 1 if settings.cbow else 2 / (1 + max(settings.window, 1))  # Relative to a position's couples.
+    keep_probabilities = compute_keep_probabilities(total_counts, settings.sample)
+    kept_counts = counts * ((1 - adjacent) * keep_probabilities + adjacent * adjacent_weight)
     negative_counts = settings.negatives * kept_counts.sum() * compute_noise_distribution(total_counts)
     center_counts = (kept_counts + negative_counts) / (1 + settings.negatives)
     if subwords is None:

@@ -56,7 +56,8 @@ def choose_negative_sample_count(settings: Settings, mean_document_length: float
 @compile_kernel
 def _fill_blocks(
     token_ids: Int32Array, keep_thresholds: NDArray[np.uint32], alias_table: NDArray[np.uint64],
-    keys: NDArray[np.uint64], starts: Int64Array, span_length: int, shrink_window: bool, blocks: Blocks,
+    keys: NDArray[np.uint64], starts: Int64Array, span_length: int, shrink_window: bool, adjacent: float,
+    blocks: Blocks,
 ) -> int:  # fmt: skip
     """Write the blocks of the spans at `starts`, and return their count."""
     kept = np.empty((span_length + blocks.words.shape[1], SCRATCH_COLUMN_COUNT), np.int64)
@@ -66,7 +67,7 @@ def _fill_blocks(
         for offset in range(0, token_ids.itemsize * min(span_length, _DEFAULT_SPAN_LENGTH), CACHE_LINE_BYTES):
             simd.prefetch(next_address + offset)
         block_count = fill_span(
-            token_ids, keep_thresholds, alias_table, keys, start, span_length, shrink_window, kept,
+            token_ids, keep_thresholds, alias_table, keys, start, span_length, shrink_window, adjacent, kept,
             blocks.words, blocks.left_counts, blocks.right_counts, blocks.negative_samples, block_count,
         )  # fmt: skip
     return block_count
@@ -119,7 +120,7 @@ class CoupleGenerator:
         """Fill `blocks`, which must have room for any outcome of the draws, and return the rows that were filled."""
         block_count = _fill_blocks(
             self.token_ids, self.keep_thresholds, self.alias_table, spans.keys, spans.starts, self.span_length,
-            self._settings.shrink_window, blocks,
+            self._settings.shrink_window, float(self._settings.adjacent), blocks,
         )  # fmt: skip
         return Blocks(*(array[:block_count] for array in blocks))
 

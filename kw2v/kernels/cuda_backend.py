@@ -72,6 +72,7 @@ class CudaBackend:
             settings.shrink_window,
             settings.cbow,
             bool(subwords),
+            float(settings.adjacent),
         )
         self._generate_kernel, self._train_kernel, self._regularize_kernel = _build_kernels(cuda, self._shape)
         expected_counts = compute_expected_counts(generator.counts, generator.counts, subwords, settings)

@@ -31,6 +31,7 @@ class KernelShape(NamedTuple):
     shrink_window: bool
     cbow: bool
     has_subwords: bool
+    adjacent: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class CudaCompiler:
 def build_generator_kernel(compiler: CudaCompiler, shape: KernelShape) -> CudaKernel:
     """Build a kernel with one thread for each span. Each span has an equal share of the rows of the block arrays."""
     cuda = compiler.cuda
-    shrink_window = shape.shrink_window
+    shrink_window, adjacent = shape.shrink_window, shape.adjacent
     fill_span = compiler.recompile_function(spans.fill_span)
 
     def generate_blocks(
@@ -71,8 +72,9 @@ def build_generator_kernel(compiler: CudaCompiler, shape: KernelShape) -> CudaKe
         span = cuda.grid(1)
         if span < span_count:
             block_stops[span] = fill_span(
-                token_ids, keep_thresholds, alias_table, keys, starts[span], span_length, shrink_window, kept[span],
-                words, left_counts, right_counts, negative_samples, span * (len(words) // len(block_stops)),
+                token_ids, keep_thresholds, alias_table, keys, starts[span], span_length, shrink_window, adjacent,
+                kept[span], words, left_counts, right_counts, negative_samples,
+                span * (len(words) // len(block_stops)),
             )  # fmt: skip
 
     return compiler.compile_kernel(generate_blocks)
@@ -84,7 +86,7 @@ def build_train_kernel(compiler: CudaCompiler, shape: KernelShape) -> CudaKernel
     Matrices are flat. A lane holds the columns `lane + lane_count × slot` of a row, so that loads and atomics coalesce.
     """
     cuda = compiler.cuda
-    dim, window, sample_count, negatives, _, cbow, has_subwords = shape
+    dim, window, sample_count, negatives, _, cbow, has_subwords, _ = shape
     sample_weight = -negatives / sample_count
     lane_count = cuda.warpsize
     shuffle_count = lane_count.bit_length() - 1

@@ -20,16 +20,16 @@ _POSITION, _ID, _DOCUMENT_FIRST, _DOCUMENT_LAST = range(SCRATCH_COLUMN_COUNT := 
 @compile_inline
 def _subsample_span(
     token_ids: Int32Array, keep_thresholds: NDArray[np.uint32], key: np.uint64, start: int, stop: int, window: int,
-    kept: Int64Array,
+    keep_all: int, kept: Int64Array,
 ) -> int:  # fmt: skip
     """Write the kept tokens from `start` to `stop`, and `window` more on each side, to `kept`. Return their count."""
     margin = 0
     while margin < window and start > 0 and token_ids[start] != SOS_ID:
         start -= 1
-        margin += draw_is_kept(keep_thresholds, token_ids[start], key, start)
+        margin += keep_all | draw_is_kept(keep_thresholds, token_ids[start], key, start)
     margin = 0
     while margin < window and stop < len(token_ids) and token_ids[stop - 1] != EOS_ID:
-        margin += draw_is_kept(keep_thresholds, token_ids[stop], key, stop)
+        margin += keep_all | draw_is_kept(keep_thresholds, token_ids[stop], key, stop)
         stop += 1
 
     kept_count = 0
@@ -42,7 +42,7 @@ def _subsample_span(
         kept[np.uint64(kept_count), _POSITION] = position
         kept[np.uint64(kept_count), _ID] = token_id
         kept[np.uint64(kept_count), _DOCUMENT_FIRST] = first
-        kept_count += draw_is_kept(keep_thresholds, token_id, key, position)
+        kept_count += keep_all | draw_is_kept(keep_thresholds, token_id, key, position)
     kept_count -= np.int64(kept_count == first + 1)
 
     last = kept_count - 1
@@ -67,12 +67,13 @@ def _find_group_stop(kept: Int64Array, start: int, stop: int) -> int:
 @compile_inline
 def fill_span(
     token_ids: Int32Array, keep_thresholds: NDArray[np.uint32], alias_table: NDArray[np.uint64],
-    keys: NDArray[np.uint64], start: int, span_length: int, shrink_window: bool, kept: Int64Array,
+    keys: NDArray[np.uint64], start: int, span_length: int, shrink_window: bool, adjacent: float, kept: Int64Array,
     words: Int32Array, left_counts: Int32Array, right_counts: Int32Array, negative_samples: Int32Array, block: int,
 ) -> int:  # fmt: skip
     """Write the blocks of the span at `start`, from row `block` on, and return the row after the last.
 
     `keys` are those of subsampling and of the other draws. `kept` has `span_length` + 2 × window + 1 rows.
+    With probability `adjacent`, the span has a window of 1 and is not subsampled.
     """
     group_size = left_counts.shape[1]
     window = (words.shape[1] - group_size) // 2
@@ -81,7 +82,10 @@ def fill_span(
     )  # Its window, and the negative samples of a group that it starts.
     draw_key = keys[1]
     stop = min(start + span_length, len(token_ids))
-    kept_count = _subsample_span(token_ids, keep_thresholds, keys[0], start, stop, window, kept)
+    # The counters below `len(token_ids)` are those of the tokens' own draws.
+    is_adjacent = np.int64(generate_random_bits(keys[0], len(token_ids) + start) >> np.uint64(32) < adjacent * 2**32)
+    max_radius = 1 if is_adjacent else window
+    kept_count = _subsample_span(token_ids, keep_thresholds, keys[0], start, stop, max_radius, is_adjacent, kept)
     first = 0
     while first < kept_count and kept[first, _POSITION] < start:
         first += 1
@@ -100,7 +104,7 @@ def fill_span(
         for member in range(group_size):
             index = min(group_start + member, group_stop - 1)
             bits = generate_random_bits(draw_key, kept[np.uint64(index), _POSITION] * draws_per_position)
-            radius = draw_window(window, shrink_window, bits) if group_start + member < group_stop else 0
+            radius = draw_window(max_radius, shrink_window, bits) if group_start + member < group_stop else 0
             left_counts[row, np.uint64(member)] = min(radius, index - kept[np.uint64(index), _DOCUMENT_FIRST])
             right_counts[row, np.uint64(member)] = min(radius, kept[np.uint64(index), _DOCUMENT_LAST] - index)
         counter = kept[np.uint64(group_start), _POSITION] * draws_per_position + 1

@@ -47,7 +47,7 @@ STORED_KEYS: dict[str, dict[str, str]] = {
 
 # Record name -> field name -> the value for older files that lack the field, if that differs from its default.
 LEGACY_DEFAULTS: dict[str, dict[str, object]] = {
-    "Settings": {"balance": False},
+    "Settings": {"balance": False, "adjacent": 0.0},
 }
 
 

@@ -23,7 +23,7 @@ from kw2v.training.state import TrainingState
 
 DEFAULT_INTERVAL_SECONDS = 60.0
 _MAX_SAVE_TIME_FRACTION = 0.05  # Intervals of at least the default grow to limit saving to this fraction of a run.
-_CORPUS_DEPENDENT_SETTINGS = ("epochs", "window", "sample", "learning_rate")
+_CORPUS_DEPENDENT_SETTINGS = ("epochs", "window", "sample", "adjacent", "learning_rate")
 
 
 def get_checkpoint_path(output_directory: Path) -> Path:

@@ -116,6 +116,7 @@ class CoupleDataset:
         return resolve_auto_settings(
             dataclasses.replace(self.corpus.settings, **values),
             int(self.counts[FIRST_WORD_ID:].sum()),
+            int(np.count_nonzero(self.counts[FIRST_WORD_ID:])),
             float(word_counts.max() / word_counts.sum()),
             bool(self.alignment),
         )

@@ -19,6 +19,10 @@ from kw2v.training.initialization import InitialState
 _BALANCE_EXPONENT = 0.3
 _MAX_MULTIPLIER = 8
 _WEIGHT_DECAY = 2.0  # Without gradients, a run would multiply a row that has no prior by exp(-_WEIGHT_DECAY).
+# Times `adjacent`. A stronger decay keeps only the directions that many words share. It would erase what a weak run
+# learns, so it is reduced where learning_rate × epochs is below 1, or the corpus is below _FULL_DECAY_TOKENS.
+_ADJACENT_WEIGHT_DECAY = 18.0
+_FULL_DECAY_TOKENS = 200_000
 _CURVATURE = 0.05  # The fraction of a row's distance from its optimum that one couple removes at learning rate 1.
 _WARM_UP_FRACTION = 0.1  # The fraction of the steps during which pretrained context rows are frozen.
 # n occurrences in the base model's corpora give a prior count of _BASE_COUNT_FACTOR × n ** _BASE_COUNT_EXPONENT.
@@ -62,11 +66,13 @@ class RowSchedule:
         strength_per_count = (
             settings.hold * _CURVATURE * settings.learning_rate * settings.epochs * (1 + settings.window)
         )
+        run_strength = min(1, settings.learning_rate * settings.epochs, (counts.sum() / _FULL_DECAY_TOKENS) ** 0.25)
+        adjacent_decay = _ADJACENT_WEIGHT_DECAY * settings.adjacent * run_strength
         strengths = []
         for index, prior_counts in enumerate(initial_state.prior_counts):
             base_expected = np.maximum(total_expected[index] - corpus_expected[index], 0)
             prior_counts = prior_counts + _BASE_COUNT_FACTOR * base_expected**_BASE_COUNT_EXPONENT
-            weight_decay = _WEIGHT_DECAY * settings.balance * (total_expected[index] > 0)
+            weight_decay = (_WEIGHT_DECAY + adjacent_decay) * settings.balance * (total_expected[index] > 0)
             prior_strengths = strength_per_count * multipliers[index] * prior_counts
             strengths.append(np.where(prior_counts > 0, prior_strengths, weight_decay))
         # Weight decay can be applied rarely. With priors, rows would drift too far between rare applications.

@@ -61,7 +61,7 @@ def build_labelled_dataset(
     batch_count = math.ceil(true_couple_count * (1 + settings.negatives) / batch_size)
     # `fit` needs the same length in every epoch. If subsampling or the window makes the number of couples random,
     # an epoch has as many batches as the first, and an epoch with too few couples takes more from the next one.
-    step_limit = 2**62 if settings.sample or settings.shrink_window else chunk_count
+    step_limit = 2**62 if settings.sample or settings.shrink_window or settings.adjacent else chunk_count
     first_steps = itertools.count(0, chunk_count)
 
     def generate_chunk(step: int) -> tuple[Int32Array, Int32Array, Float32Array]:

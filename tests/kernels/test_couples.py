@@ -76,6 +76,18 @@ def test_subsampled_couples_do_not_depend_on_the_step_count(lengths, step_count)
     assert actual == expected
 
 
+@pytest.mark.parametrize("adjacent", [0.3, 1])
+def test_adjacent_spans_have_a_window_of_one_and_no_subsampling(adjacent):
+    token_ids = np.concatenate(make_documents([100_000]))
+    settings = Settings.from_overrides(window=4, sample=2.5e-6, shrink_window=False, adjacent=adjacent)
+    positions = [item for item in list_positions(generate_epoch(token_ids, settings, 3)) if item[0] > 20]
+    adjacent_count = sum(tuple(neighbours) == (word_id - 1, word_id + 1) for word_id, neighbours in positions)
+    wide_count = sum(len(neighbours) == 8 for _, neighbours in positions)
+    assert adjacent_count + wide_count >= len(positions) - 4  # The others end the document.
+    assert adjacent_count / 100_000 == pytest.approx(adjacent, abs=0.06)
+    assert wide_count / (100_000 - adjacent_count) == pytest.approx(0.75 * (adjacent < 1), abs=0.01)
+
+
 def test_threads_generate_the_same_blocks():
     token_ids = np.concatenate(make_documents([1, 2, 30] * 3000))
     settings = Settings.from_overrides(window=3, sample=1e-4)

@@ -70,6 +70,7 @@ def test_kernels_compile_to_ptx_without_local_memory(cbow, has_subwords):
         {"dim": 1},
         {"dim": 100},
         {"dim": 64, "negatives": 1, "shrink_window": False, "sample": 0},
+        {"dim": 8, "adjacent": 0.5},
         {"dim": 5, "negatives": 40, "window": 1},
         {"dim": 37, "cbow": True},
         {"dim": 37, "subwords": True},

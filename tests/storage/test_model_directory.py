@@ -36,7 +36,7 @@ def test_the_schema_keeps_the_stored_keys_of_format_version_2(model_directory):
 def test_records_round_trip_and_missing_keys_take_legacy_defaults():
     config = build_tokenizer_config("cased", LanguageTraits(is_turkish=True))
     assert deserialize(TokenizerConfig, json.loads(json.dumps(serialize(config)))) == config
-    assert deserialize(Settings, {"dim": 7}) == Settings(dim=7, balance=False)
+    assert deserialize(Settings, {"dim": 7}) == Settings(dim=7, balance=False, adjacent=0)
 
 
 @pytest.mark.parametrize("filename", ["kw2v.json", "vocabulary.txt", "vectors.npy"])
