@@ -8,10 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import MAX_CELL_LENGTH, is_free_text
+from kw2v.files.grid import RowBlock
 from kw2v.files.header import get_modal_width
 from kw2v.files.paths import TABLE_SUFFIXES
+from kw2v.files.tables import ROW_BATCH_SIZE
 from kw2v.files.text_file import HEAD_LENGTH, TextFile
 
 if TYPE_CHECKING:
@@ -61,7 +65,9 @@ def detect_dialect(file: TextFile, suffix: str, separator: str | None, requires_
     regularities = {
         dialect: _measure_regularity(file.head, dialect, default_separator)
         for candidate in separator or f"{default_separator or ''},;\t|{'' if default_separator else '@'}"
-        for dialect in (Dialect(candidate, quote) for quote in "\"'" if quote == '"' or file.head.startswith(quote))
+        for dialect in (
+            Dialect(candidate, quote) for quote in "\"'" if quote == '"' or file.head[:1] == quote != candidate
+        )
     }
     dialect = max(regularities, key=regularities.__getitem__)
     regularity = regularities[dialect]
@@ -125,23 +131,27 @@ def is_valid_without_quoting(file: TextFile, separator: str) -> bool:
     return separator not in ",;" and len({line.count(separator) for line in file.iter_lines() if line.strip()}) == 1
 
 
-def iter_rows(file: TextFile, dialect: Dialect, is_stated: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row with its first line's number. Unless the separator `is_stated`, refuse ambiguous quotes."""
+def iter_row_blocks(file: TextFile, dialect: Dialect, is_stated: bool) -> Iterator[RowBlock]:
+    """Yield the rows of `file`. Unless the separator `is_stated`, refuse quotes that could as well be literal."""
     reader = dialect.parse_lines(file.iter_lines(), strict=True)
-    line_number = 1
     ambiguous_line_number = None
-    try:
-        with _allow_long_cells():
-            for row in reader:
-                yield line_number, row
-                if reader.line_num > line_number + _MAX_UNAMBIGUOUS_CELL_LINES and len(row) > 1:
-                    ambiguous_line_number = line_number
-                line_number = reader.line_num + 1
-    except csv.Error:
-        raise QuoteError(
-            f"{file.name}, line {line_number}: a quote opens a cell, but does not close it before a separator or "
-            f"within {MAX_CELL_LENGTH:,} characters. Close it or remove it."
-        ) from None
+    while True:
+        line_numbers, rows = [reader.line_num + 1], []
+        try:
+            with _allow_long_cells():
+                for row in itertools.islice(reader, ROW_BATCH_SIZE):
+                    rows.append(row)
+                    line_numbers.append(reader.line_num + 1)
+        except csv.Error:
+            raise QuoteError(
+                f"{file.name}, line {line_numbers[-1]}: a quote opens a cell, but does not close it before a separator "
+                f"or within {MAX_CELL_LENGTH:,} characters. Close it or remove it."
+            ) from None
+        if not rows:
+            break
+        if (line_counts := np.diff(line_numbers)).max() > _MAX_UNAMBIGUOUS_CELL_LINES and max(map(len, rows)) > 1:
+            ambiguous_line_number = line_numbers[line_counts.argmax()]
+        yield RowBlock(line_numbers[:-1], rows)
     if ambiguous_line_number and not is_stated and is_valid_without_quoting(file, dialect.separator):
         raise Kw2vError(
             f"{file.name}, line {ambiguous_line_number}: a quote starts either one cell of many lines, or a text "

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import build_column
@@ -10,23 +11,26 @@ from kw2v.files.cell_types import format_cell
 from kw2v.files.header import find_header, get_modal_width
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
-
-type NumberedRow = tuple[int, Sequence[object]]  # The line on which a row starts, and its cells.
+from kw2v.files.tables import InputTable
 
 _HEADER_SAMPLE_SIZE = 200
 # A cell in the last header row of an export from Qualtrics, which has three, or from SurveyMonkey, which has two.
 _SURVEY_MARKER = re.compile(r'\{"ImportId"|Open-Ended Response$')
 
 
+class RowBlock(NamedTuple):
+    line_numbers: Sequence[int]  # The line on which each row starts.
+    rows: Sequence[Sequence[object]]
+
+
 def _read_header(
-    table: InputTable, batch: Sequence[NumberedRow], read_options: ReadOptions, statistics: ReadStatistics
+    table: InputTable, first_rows: Sequence[Sequence[object]], read_options: ReadOptions, statistics: ReadStatistics
 ) -> int:
-    """Set the column names of `table` from its first `batch`, and return the index of the first data row."""
-    text_rows = enumerate(list(map(format_cell, row)) for _, row in batch)
+    """Set the column names of `table` from its `first_rows`, and return the index of the first data row."""
+    text_rows = enumerate(list(map(format_cell, row)) for row in first_rows)
     sample = dict(itertools.islice((item for item in text_rows if "".join(item[1]).strip()), _HEADER_SAMPLE_SIZE))
     if not sample:
-        return len(batch)
+        return len(first_rows)
     indices, rows = list(sample), list(sample.values())
     start, table.has_header = find_header(rows, read_options, table.name)
     if not table.has_header:
@@ -46,10 +50,11 @@ def _read_header(
     return indices[last_header_row] + 1
 
 
-def _pad_rows(table: InputTable, batch: Iterable[NumberedRow], statistics: ReadStatistics) -> Iterator[NumberedRow]:
-    """Yield the rows of `batch` with the width of `table`, except for blank lines between rows of several cells."""
+def _pad_rows(table: InputTable, block: RowBlock, statistics: ReadStatistics) -> RowBlock:
+    """Give each row of `block` the width of `table`. Unless that is one cell, drop blank lines."""
     width = len(table.column_names)
-    for line_number, row in batch:
+    rows_by_line = {}
+    for line_number, row in zip(*block, strict=True):
         if len(row) > width and format_cell(row[width:]).strip():
             raise Kw2vError(
                 f"{table.name}, line {line_number}: expected {width} cells, got {len(row)}. "
@@ -58,19 +63,19 @@ def _pad_rows(table: InputTable, batch: Iterable[NumberedRow], statistics: ReadS
         if len(row) < 2 <= width and not format_cell(row).strip():
             statistics.record_skipped(1, SkipReason.BLANK_LINE)
         else:
-            yield line_number, [*row, *[""] * width][:width]
+            rows_by_line[line_number] = [*row, *[""] * width][:width]
+    return RowBlock(list(rows_by_line), list(rows_by_line.values()))
 
 
 def fill_from_grid(
-    table: InputTable, numbered_rows: Iterable[NumberedRow], read_options: ReadOptions, statistics: ReadStatistics
+    table: InputTable, blocks: Iterable[RowBlock], read_options: ReadOptions, statistics: ReadStatistics
 ) -> InputTable:
-    """Read the header and the data of `numbered_rows` into the empty `table`, and return it."""
-    for batch in itertools.batched(numbered_rows, ROW_BATCH_SIZE, strict=False):
-        if not table.column_names:
-            batch = batch[_read_header(table, batch, read_options, statistics) :]
-        if {len(row) for _, row in batch} != {len(table.column_names)}:
-            batch = tuple(_pad_rows(table, batch, statistics))
-        if batch:
-            line_numbers, rows = zip(*batch, strict=True)
-            table.append_batch(list(map(build_column, zip(*rows, strict=True))), line_numbers)
+    """Read the header and the data of `blocks` into the empty `table`, and return it."""
+    for line_numbers, rows in blocks:
+        start = 0 if table.column_names else _read_header(table, rows, read_options, statistics)
+        block = RowBlock(line_numbers[start:], rows[start:])
+        if set(map(len, block.rows)) != {len(table.column_names)}:
+            block = _pad_rows(table, block, statistics)
+        columns = ([row[index] for row in block.rows] for index in range(len(table.column_names)))
+        table.append_batch(list(map(build_column, columns)), block.line_numbers)
     return table

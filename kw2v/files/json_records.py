@@ -9,7 +9,7 @@ from typing import TypeGuard
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_column
 from kw2v.files.cell_types import format_cell, is_free_text
-from kw2v.files.grid import fill_from_grid
+from kw2v.files.grid import RowBlock, fill_from_grid
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
 from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
@@ -54,7 +54,10 @@ def _flatten_record(value: object, name: str = "") -> Record:
     record: dict[str, object] = {}
     for key, child in value.items():
         child_name = f"{name}.{key}" if name else key
-        record |= _flatten_record(child, child_name) if isinstance(child, dict | list) else {child_name: child}
+        if isinstance(child, (dict, list)):
+            record |= _flatten_record(child, child_name)
+        else:
+            record[child_name] = child
     return record
 
 
@@ -141,7 +144,10 @@ def read_json(
             rows = (
                 (number, row if isinstance(row, list) else [row]) for number, row in itertools.chain(sample, values)
             )
-            return fill_from_grid(InputTable(file.name, file.input_path, file.notes), rows, read_options, statistics)
+            blocks = (
+                RowBlock(*zip(*batch, strict=True)) for batch in itertools.batched(rows, ROW_BATCH_SIZE, strict=False)
+            )
+            return fill_from_grid(InputTable(file.name, file.input_path, file.notes), blocks, read_options, statistics)
         records = ((number, _flatten_record(value)) for number, value in itertools.chain(sample, values))
         return build_table(file.name, file.input_path, records, file.notes)
     except RecursionError:

@@ -26,7 +26,6 @@ class SkipReason(enum.Enum):
     LINE_ABOVE_TABLE = "lines above the table"
     BLANK_LINE = "lines that are blank"
     SUBHEADER_ROW = "rows that continue the header"
-    REPEATED_HEADER = "rows that repeat the header"
     EMPTY_ROW = "rows that are empty"
     TOTAL_ROW = "rows of totals"
     INCOMPLETE_GROUP_ROW = "rows without their item, group or time"
@@ -58,7 +57,7 @@ class ReadStatistics:
     """
 
     skipped_files: list[str] = field(default_factory=list)  # Shown in the terminal, but never saved with a model.
-    _skipped_counts: Counter[tuple[SkipReason, object]] = field(default_factory=Counter)
+    skipped_counts: Counter[tuple[SkipReason, object]] = field(default_factory=Counter)
     _file_counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def record_file(self, input_path: str, *details: str) -> None:
@@ -67,7 +66,7 @@ class ReadStatistics:
 
     def record_skipped(self, count: int, reason: SkipReason, argument: object = None) -> None:
         if count:
-            self._skipped_counts[reason, argument] += int(count)
+            self.skipped_counts[reason, argument] += int(count)
 
     def format_sources(self, for_storage: bool = False) -> list[str]:
         if for_storage:
@@ -79,7 +78,7 @@ class ReadStatistics:
 
     def get_skipped_counts(self, for_storage: bool = False) -> dict[str, int]:
         counts: Counter[str] = Counter()
-        for (reason, argument), count in self._skipped_counts.items():
+        for (reason, argument), count in self.skipped_counts.items():
             has_column_names = reason is SkipReason.UNUSED_TEXT_COLUMN and not for_storage
             counts[f"{reason.value} ({argument})" if has_column_names else reason.value.format(argument)] += count
         return dict(counts)

@@ -26,13 +26,15 @@ _UNSUPPORTED_FORMAT = re.compile(r"\s*(?:(?P<RIS>TY  - )|(?P<PubMed>PMID- )|(?P<
 def _read_delimited(
     file: TextFile, dialect: delimited.Dialect, read_options: ReadOptions, statistics: ReadStatistics
 ) -> InputTable:
-    rows = delimited.iter_rows(file, dialect, is_stated=bool(read_options.separator))
+    blocks = delimited.iter_row_blocks(file, dialect, is_stated=bool(read_options.separator))
+    skipped_counts = statistics.skipped_counts.copy()
     try:
-        return fill_from_grid(InputTable(file.name, file.input_path, file.notes), rows, read_options, statistics)
+        return fill_from_grid(InputTable(file.name, file.input_path, file.notes), blocks, read_options, statistics)
     except delimited.QuoteError:
         # TSV has two conventions: CSV's quoting, and none.
         if not dialect.quote or not delimited.is_valid_without_quoting(file, dialect.separator):
             raise
+    statistics.skipped_counts = skipped_counts
     return _read_delimited(file, delimited.Dialect(dialect.separator, quote=None), read_options, statistics)
 
 
@@ -54,8 +56,12 @@ def _parse_text(
         )
         return build_table(file.name, file.input_path, enumerate(records, 1), file.notes)
     if suffix in TABLE_SUFFIXES and not requires_table and (dialect := delimited.detect_basket_dialect(file.head)):
-        rows = delimited.iter_rows(file, dialect, is_stated=True)
-        baskets = ((line_number, {"items": list(filter(None, row))}) for line_number, row in rows)
+        blocks = delimited.iter_row_blocks(file, dialect, is_stated=True)
+        baskets = (
+            (line_number, {"items": list(filter(None, row))})
+            for block in blocks
+            for line_number, row in zip(*block, strict=True)
+        )
         return build_table(file.name, file.input_path, baskets, [*file.notes, "a basket on each line"])
     dialect = delimited.detect_dialect(file, suffix, read_options.separator, requires_table)
     if not dialect and (read_options.columns or read_options.header):

@@ -8,7 +8,7 @@ import zipfile
 import python_calamine
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.grid import fill_from_grid
+from kw2v.files.grid import RowBlock, fill_from_grid
 from kw2v.files.input_files import InputFile
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
@@ -67,8 +67,9 @@ def read_spreadsheet(file: InputFile, read_options: ReadOptions, statistics: Rea
             table = InputTable(
                 f"{file.name}, sheet {sheet.name}", file.input_path, [f"sheet {format_value(sheet.name)}"]
             )
-            rows = (list(map(_restore_integer, row)) for row in sheet.to_python(empty_as_none=True))
-            tables[index] = fill_from_grid(table, enumerate(rows, sheet.start[0] + 1), read_options, statistics)
+            rows = [list(map(_restore_integer, row)) for row in sheet.to_python(empty_as_none=True)]
+            line_numbers = range(sheet.start[0] + 1, sheet.start[0] + 1 + len(rows))
+            tables[index] = fill_from_grid(table, [RowBlock(line_numbers, rows)], read_options, statistics)
             table.hidden_indices = {
                 column - sheet.start[1] for bounds in hidden_ranges.get(index, ()) for column in bounds
             }

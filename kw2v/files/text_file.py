@@ -27,13 +27,16 @@ class TextFile:
         if length > max_length:
             raise Kw2vError(f"{self.name} has a line that exceeds the limit of {max_length:,} characters. Split it.")
 
-    def iter_lines(self, max_length: int = MAX_CELL_LENGTH) -> Iterator[str]:
-        """Iterate over the lines, with their terminators. Raise `Kw2vError` for a line longer than `max_length`."""
+    def _iter_line_blocks(self, max_length: int) -> Iterator[io.StringIO]:
         self._stream.seek(0)
         while text := self._stream.read(HEAD_LENGTH):
             line_end = self._stream.readline(max_length + 1)
             self._validate_line_length(len(line_end), max_length)
-            yield from io.StringIO(text + line_end, newline="")
+            yield io.StringIO(text + line_end, newline="")
+
+    def iter_lines(self, max_length: int = MAX_CELL_LENGTH) -> Iterator[str]:
+        """Iterate over the lines, with their terminators. Raise `Kw2vError` for a line longer than `max_length`."""
+        return itertools.chain.from_iterable(self._iter_line_blocks(max_length))
 
     def is_hard_wrapped(self) -> bool:
         """Return True if blank lines separate paragraphs whose lines break only where the next word would not fit."""
