@@ -55,11 +55,22 @@ def tokenize(text: str, tokens: str = ...) -> list[str]: ...  # type: ignore[ove
 @overload
 def tokenize(text: Iterable[object], tokens: str = ...) -> list[list[str]]: ...
 def tokenize(text: Iterable[object], tokens: str = "words") -> list[str] | list[list[str]]:
-    """Return the tokens that training extracts from `text` or, for an iterable of texts, a list for each.
+    """Split texts into the tokens that training extracts from them.
 
-    `tokens` is "words", "cased" to preserve case, or "spaces" to split only at white space.
+    Args:
+        text: A string, or an iterable of strings.
+        tokens: "words" to fold case, "cased" to preserve it, or "spaces" to split only at white space.
 
-    >>> tokenize("The S&P didn't rise 3.5% in the U.S.")
+    Returns:
+        A list of tokens or, for an iterable, a list for each text.
+
+    Raises:
+        Kw2vError: If `tokens` has another value, or if a text is neither a string nor a list of tokens.
+
+    Example:
+
+    >>> import kw2v
+    >>> kw2v.tokenize("The S&P didn't rise 3.5% in the U.S.")
     ['the', 's&p', "didn't", 'rise', '3.5%', 'in', 'the', 'u.s']
     """
     if isinstance(text, str):

@@ -101,15 +101,22 @@ def read_prices(
     ticker: str | None = None,
     **read_keywords: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
-    """Return `close`, `open`, `high`, `low` and `volume` for each day, oldest first.
+    """Read and validate daily prices.
 
-    `source`: a file or a DataFrame.
-    `price`: the column to use as the close, without checks for splits.
-    `day_first`: the order of dates such as 01/02/2024.
-    `ticker`: selects one of several stocks.
-    `read_keywords`: `encoding`, `separator`, and each `column` to return in place of the last four.
+    Args:
+        source: A file or a DataFrame, with a column of dates and one of closing prices.
+        price: The column to use as the close. It is not checked for stock splits.
+        day_first: Whether 01/02/2024 is in February, if the dates do not show it.
+        ticker: The stock to select, if `source` has several.
+        **read_keywords: `encoding`, `separator`, `header`, and each `column` to return in place of `open`, `high`,
+            `low` and `volume`.
 
-    The result's `attrs["source"]` describes what was read and skipped.
+    Returns:
+        A DataFrame with `close`, `open`, `high`, `low` and `volume` for each day, oldest first. Its `attrs["source"]`
+        describes what was read and skipped.
+
+    Raises:
+        Kw2vError: If a date or a price is invalid or ambiguous, a date repeats, or the prices have a stock split.
     """
     validate_parameter_names(read_keywords, ReadKeywords.__annotations__)
     price = to_column_name(price)
