@@ -20,7 +20,7 @@ def is_token_column(table: InputTable, index: int) -> bool:
     if not is_list_type(table.get_column_type(index)):
         return False
     samples = (to_array(rows.column(index)).flatten()[:_TOKEN_SAMPLE_SIZE] for rows in table.iter_batches())
-    tokens = next((to_strings(sample).to_pylist() for sample in samples if len(sample)), [])
+    tokens: list[str] = next((to_strings(sample).to_pylist() for sample in samples if len(sample)), [])
     return bool(tokens) and len(" ".join(tokens).split()) <= _MAX_WORDS_PER_TOKEN * len(tokens)
 
 

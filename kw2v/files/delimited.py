@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.cell_types import MAX_CELL_LENGTH, is_free_text
+from kw2v.files.cell_types import MAX_CELL_LENGTH, RECOGNIZED_COLUMN_NAMES, is_free_text, normalize_column_name
 from kw2v.files.grid import RowBlock
-from kw2v.files.header import get_modal_width
+from kw2v.files.header import TextRows, get_modal_width
 from kw2v.files.paths import TABLE_SUFFIXES
 from kw2v.files.tables import ROW_BATCH_SIZE
 from kw2v.files.text_file import HEAD_LENGTH, TextFile
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 200
 _MIN_REGULARITY = 0.8  # The fraction of rows that must have the same width, for a separator that no suffix implies.
-_MIN_TEXT_TABLE_ROWS = 5  # A file without a table's suffix needs this many rows to be a table.
+_MIN_TEXT_TABLE_ROWS = 5  # A file without a table's suffix or a known column name needs this many rows.
 _MAX_UNAMBIGUOUS_CELL_LINES = 10
 
 
@@ -59,43 +59,54 @@ def _measure_regularity(head: str, dialect: Dialect, default_separator: str | No
     return fraction if width > 1 else _MIN_REGULARITY * (fraction == 1 and dialect.separator == default_separator)
 
 
+def _list_dialects(head: str, separators: str) -> list[Dialect]:
+    quotes = "\"'" if head.startswith("'") else '"'
+    return [Dialect(separator, quote) for separator in separators for quote in quotes if separator != quote]
+
+
+def _get_free_text_flags(rows: TextRows) -> set[bool]:
+    """Return `is_free_text` for each non-empty column of the last `rows`, which are below any titles."""
+    columns = zip(*rows[-_MIN_TEXT_TABLE_ROWS:], strict=False)
+    return {is_free_text(column) for column in columns if any(column)}
+
+
+def _has_fields(rows: TextRows) -> bool:
+    """Return True if `rows` start with a known column name, or have both free-text and other columns."""
+    has_known_name = not RECOGNIZED_COLUMN_NAMES.isdisjoint(map(normalize_column_name, rows[0]))
+    return has_known_name or (len(rows) >= _MIN_TEXT_TABLE_ROWS and _get_free_text_flags(rows) == {True, False})
+
+
 def detect_dialect(file: TextFile, suffix: str, separator: str | None, requires_table: bool) -> Dialect | None:
     """Return the dialect that gives most rows the same width, or None if `file` is plain text."""
     default_separator = TABLE_SUFFIXES.get(suffix)
+    separators = separator or (f"{default_separator},;\t|" if default_separator else ",;\t|@")
     regularities = {
         dialect: _measure_regularity(file.head, dialect, default_separator)
-        for candidate in separator or f"{default_separator or ''},;\t|{'' if default_separator else '@'}"
-        for dialect in (
-            Dialect(candidate, quote) for quote in "\"'" if quote == '"' or file.head[:1] == quote != candidate
-        )
+        for dialect in _list_dialects(file.head, separators)
     }
-    dialect = max(regularities, key=regularities.__getitem__)
-    regularity = regularities[dialect]
+    dialect, regularity = max(regularities.items(), key=lambda item: item[1])
     rows = _parse_sample(file.head, dialect)
     is_spaced = [row[1].startswith(" ") for row in rows if len(row) > 1]
     spaced_fraction = sum(is_spaced) / len(is_spaced) if any(is_spaced[:1]) else 0
-    if not separator:
-        columns = (column for column in zip(*rows[-_MIN_TEXT_TABLE_ROWS:], strict=False) if any(column))
-        free_text_flags = set(map(is_free_text, columns))
-        has_fields = len(rows) >= _MIN_TEXT_TABLE_ROWS and free_text_flags == {True, False} and spaced_fraction < 0.5
-        if not default_separator and (regularity < _MIN_REGULARITY or not (requires_table or has_fields)):
-            return None
-        if spaced_fraction > 0.5 and (regularity < 0.9 or free_text_flags == {True}):  # Sentences with unquoted commas.
-            return Dialect()
-        # Unless a blank line follows, one cell may be a title above several columns, or a single column's header.
-        may_be_single_column = list(map(len, rows[:1])) == [1] and all(file.head.splitlines()[:2])
-        rivals = [
-            rival.separator
-            for rival, score in regularities.items()
-            if rival.separator != dialect.separator
-            and ((score == regularity == 1 and suffix != ".tsv") or (score == _MIN_REGULARITY and may_be_single_column))
-        ]
-        if rivals:
+    dialect = replace(dialect, has_space_after_separator=spaced_fraction > 0.9 and len(rows) > 2)
+    if separator:
+        return dialect
+    is_table = regularity >= _MIN_REGULARITY and (requires_table or (spaced_fraction < 0.5 and _has_fields(rows)))
+    if not default_separator and not is_table:
+        return None
+    if spaced_fraction > 0.5 and (regularity < 0.9 or _get_free_text_flags(rows) == {True}):
+        return Dialect()  # The lines are sentences with unquoted commas.
+    # Unless a blank line follows, one cell may be a title above several columns, or a single column's header.
+    may_be_single_column = list(map(len, rows[:1])) == [1] and all(file.head.splitlines()[:2])
+    for other_dialect, other_regularity in regularities.items():
+        is_tie = other_regularity == regularity == 1 and suffix != ".tsv"
+        is_plausible = is_tie or (other_regularity == _MIN_REGULARITY and may_be_single_column)
+        if is_plausible and other_dialect.separator != dialect.separator:
             raise Kw2vError(
                 f"{file.name} is a valid table with either {format_value(dialect.separator)} or "
-                f"{format_value(rivals[0])} between its cells. Choose with `separator`."
+                f"{format_value(other_dialect.separator)} between its cells. Choose with `separator`."
             )
-    return replace(dialect, has_space_after_separator=spaced_fraction > 0.9 and len(rows) > 2)
+    return dialect
 
 
 def detect_basket_dialect(head: str) -> Dialect | None:

@@ -97,7 +97,7 @@ class InputFile:
     def open_text(self, encoding: str | None = None, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
         """Open the file as a text stream. `encoding` is detected by default; `newline` is as in the built-in `open`."""
         # The buffer holds the detection sample, so that a rewind does not decompress it again.
-        with self.open_binary() as binary, io.BufferedReader(binary, _DETECTION_BYTE_COUNT) as stream:
+        with self.open_binary() as binary, io.BufferedReader(binary, _DETECTION_BYTE_COUNT) as stream:  # type: ignore[type-var]
             head = stream.peek()
             encoding = (
                 "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else encoding or _detect_encoding(head, self.name)

@@ -135,6 +135,10 @@ def test_ambiguity_is_refused_until_an_option_settles_it(name, content, message,
     assert next(iter(InputReader(path, ReadOptions.from_keywords(**keywords)))).row_count == row_count
 
 
+def test_short_table_without_a_suffix_is_recognized_by_its_header(tmp_path):
+    assert read_grid(write_input_file(tmp_path, "text|id\ngood|1\n", "table")) == [["text", "id"], ["good", "1"]]
+
+
 def test_quotes_are_literal_in_a_tsv_file_that_has_no_quoting(tmp_path):
     rows = [["text", "label"], *[["three plain words", "0"]] * 5000, ['"Yes" he said', "1"], ['"and so on', "0"]]
     assert read_grid(write_input_file(tmp_path, "\n".join(map("\t".join, rows)), "a.tsv")) == rows
