@@ -13,7 +13,7 @@ from kw2v.arrays import IntArray
 from kw2v.errors import Kw2vError
 from kw2v.kernels import devices
 from kw2v.layers.keras_scope import isolate_keras
-from kw2v.settings import Settings, select_step
+from kw2v.settings import AUTO, Settings, select_step
 from kw2v.storage.model_directory import wrap_load_errors
 from kw2v.training.callbacks import (
     Checkpointing,
@@ -46,7 +46,7 @@ def fit_couple_model(
     step: str | None = None,
     device: str | None = None,
     optimizer: OptimizerLike | None = None,
-    callbacks: Callbacks = (),
+    callbacks: Callbacks | None = None,
     verbose: bool = False,
     checkpoint: Checkpoint | None = None,
 ) -> keras.callbacks.History:
@@ -59,11 +59,11 @@ def fit_couple_model(
         model: A model from `build_couple_model`, or the `model.keras` of a model directory.
         couples: The result of `make_couple_dataset`.
         epochs: The number of passes over the corpus.
-        learning_rate: The initial learning rate of SGD, which decays linearly to zero.
+        learning_rate: The initial learning rate, in place of the optimizer's. With plain SGD it decays to zero.
         step: "fused" for the compiled SGD step, or "graph" for the model's own layers and automatic differentiation.
             The default is "fused", unless there is another optimizer than plain SGD.
         device: "cpu" or "cuda".
-        optimizer: A Keras optimizer or its name. The model is compiled with a copy, which keeps its own rate.
+        optimizer: A Keras optimizer or its name. The model is compiled with a copy of it.
         callbacks: Keras callbacks. They see the current weights, and may change them, the learning rate or
             `stop_training`. One with batch hooks slows training, since the weights are then copied at each step.
         verbose: Show a progress bar on standard error.
@@ -89,28 +89,27 @@ def fit_couple_model(
     True
     """
     dim = validate_couple_model(model, couples)
-    current_optimizer = model.optimizer if model.compiled else None
-    is_custom = bool(optimizer or (current_optimizer and not _is_plain_sgd(current_optimizer)))
-    if current_optimizer and not is_custom and learning_rate is None:
-        learning_rate = float(current_optimizer.learning_rate.numpy())
+    is_custom = bool(optimizer or (model.compiled and not _is_plain_sgd(model.optimizer)))
+    if model.compiled and not is_custom and learning_rate is None and couples.corpus.settings.learning_rate == AUTO:
+        learning_rate = float(model.optimizer.learning_rate.numpy())
     step = select_step(step or couples.settings.step, is_custom)
     settings = couples.resolve_settings(dim=dim, epochs=epochs, learning_rate=learning_rate, step=step, device=device)
     settings = _resolve_backend_settings(settings, is_custom, couples)
 
     with isolate_keras(), contextlib.ExitStack() as stack:
         with model.distribute_strategy.scope(), tf.device(model.weights[0].value.device):
-            if optimizer or not current_optimizer:
+            if optimizer or not model.compiled:
                 compile_model(model, settings.learning_rate, optimizer)
             elif not model.optimizer.built:
                 model.optimizer.build(model.trainable_variables)
-        if not is_custom:
+        if learning_rate is not None or not is_custom:
             model.optimizer.learning_rate = settings.learning_rate
         state = _restore_state(model, couples, settings, is_custom, checkpoint)
         resumed_at = state.completed_fraction
         trainer = Trainer(couples, settings, state, get_embedding_matrices(model), model, is_custom)
         stack.callback(trainer.close)
 
-        callbacks = wrap_user_callbacks(callbacks, trainer, model)
+        callbacks = wrap_user_callbacks(callbacks or (), trainer, model)
         if couples.cluster:
             callbacks.append(ClusterStopping(trainer))
         if verbose:
@@ -144,9 +143,10 @@ class _TrainFunction(keras.callbacks.Callback):
     def __init__(self, trainer: Trainer) -> None:
         super().__init__()
         self._trainer = trainer
+        self._first_step = trainer.state.step
 
     def on_train_begin(self, logs: object = None) -> None:
-        self._first_step = self._trainer.state.step
+        self._first_step = self._trainer.state.step  # `BackupAndRestore` may have advanced it.
 
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         self._step = epoch * self._trainer.state.steps_per_epoch

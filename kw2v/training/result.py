@@ -17,7 +17,7 @@ from kw2v.storage.schema import JsonObject
 from kw2v.storage.word2vec_state import TrainingStatistics, Word2VecState
 from kw2v.text.special_tokens import FIRST_WORD_ID
 from kw2v.training.couple_dataset import CoupleDataset
-from kw2v.training.keras_types import KerasHistory, KerasModel
+from kw2v.training.keras_types import KerasHistory, KerasModel, OptimizerLike
 from kw2v.vectors.word_vectors import WordVectors
 
 _MAX_LISTED_WORDS = 10
@@ -72,7 +72,7 @@ class TrainingResult:
     output: Path | None = None
     _read_statistics: ReadStatistics = field(default_factory=ReadStatistics, repr=False)
     _is_new_word: BoolArray | None = field(default=None, repr=False)  # Relative to the base model or pretrained source.
-    _optimizer_config: JsonObject | None = field(default=None, repr=False)
+    _optimizer: OptimizerLike | None = field(default=None, repr=False)  # For rebuilding the model of a graph step.
 
     @classmethod
     def from_keras(cls, model: KerasModel, couples: CoupleDataset, history: KerasHistory) -> Self:
@@ -86,13 +86,13 @@ class TrainingResult:
         Returns:
             A result without `output`.
         """
-        import keras
-
         state = build_word2vec_state(model, couples, history.params["settings"])
         state.losses = history.params["losses"]
         state.statistics.update(history.params["statistics"])
-        optimizer_config = keras.optimizers.serialize(model.optimizer)
-        result = cls(state, None, couples.reader.statistics, couples.is_new_word, optimizer_config)
+        optimizer = (
+            model.optimizer.from_config(model.optimizer.get_config()) if state.settings.step == "graph" else None
+        )
+        result = cls(state, None, couples.reader.statistics, couples.is_new_word, optimizer)
         if not (state.ngrams or state.settings.cbow):
             result.model = model
         return result
@@ -115,7 +115,7 @@ class TrainingResult:
 
         with isolate_keras(), create_device_scope("fused", "cpu"):
             model = build_model_from_embeddings(self.state.center, self.state.composed_context)
-            return compile_model(model, self.state.settings.learning_rate, self._optimizer_config)
+            return compile_model(model, self.state.settings.learning_rate, self._optimizer)
 
     @functools.cached_property
     def summary(self) -> JsonObject:

@@ -107,7 +107,8 @@ def test_a_compiled_optimizer_is_kept_and_selects_the_graph_step():
     model.compile(optimizer := keras.optimizers.SGD(0.01, momentum=0.5), keras.losses.BinaryCrossentropy())
     with pytest.raises(kw2v.Kw2vError, match="only plain SGD"):
         kw2v.fit_couple_model(model, couples, step="fused")
-    assert kw2v.fit_couple_model(model, couples, epochs=1).params["settings"].step == "graph"
+    assert kw2v.fit_couple_model(model, couples, epochs=1, learning_rate=2**-7).params["settings"].step == "graph"
+    assert float(optimizer.learning_rate) == 2**-7
     assert int(optimizer.iterations) > 0
 
 
