@@ -93,9 +93,15 @@ def measure_stock_fit(benchmark: Benchmark) -> Iterator[ResultRow]:
         "dataset alone s": _measure_iteration(couples.dataset.repeat(_FIT_EPOCHS))[1],
         **benchmark.evaluate_vectors(kw2v.WordVectors.from_keras(model, couples.vocabulary)),
     }
-    result = benchmark.run_training(corpus, window=_WINDOW, negatives=_NEGATIVES, epochs=_FIT_EPOCHS)
-    yield benchmark.score_run("fused step, the same couples", result)
-    yield benchmark.score_run("fused step, defaults", benchmark.run_training(corpus))
+    default_couples = kw2v.make_couple_dataset(corpus)
+    for name, run_couples, epochs in ("the same couples", couples, _FIT_EPOCHS), ("defaults", default_couples, None):
+        model = kw2v.build_couple_model(len(run_couples.vocabulary), seed=0)
+        history = kw2v.fit_couple_model(model, run_couples, epochs=epochs)
+        yield {
+            "run": f"fit_couple_model, {name}",
+            "training s": history.params["statistics"]["train_seconds"],
+            **benchmark.evaluate_vectors(kw2v.WordVectors.from_keras(model, run_couples.vocabulary)),
+        }
 
 
 def measure_recommendations(benchmark: Benchmark) -> Iterator[ResultRow]:
