@@ -135,7 +135,6 @@ def test_from_keras_takes_the_vocabulary_of_a_saved_model(model_directory):
 
 def test_from_keras_keeps_the_ngrams_of_a_subword_model():
     couples = kw2v.make_couple_dataset(10 * ["rain rainy raining storm stormy"], subwords=True, min_count=1, sample=0)
-    couples.vocabulary.ngrams = couples.ngrams
     model = kw2v.build_couple_model(couples=couples)
     embeddings = model.get_layer("context_table").embeddings
     embeddings.assign(values := np.random.default_rng(0).standard_normal(embeddings.shape, np.float32))
