@@ -1,57 +1,59 @@
 """`classify_texts`: predict the missing labels of a table."""
 
-import contextlib
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+import dataclasses
+from typing import NamedTuple, Unpack
 
 import numpy as np
+import pandas as pd
 
-from kw2v.api.classifier import ClassifierParameters, SentimentClassifier
+from kw2v.api.classifier import SentimentClassifier, TrainingKeywords, resolve_classifier
 from kw2v.api.predict import restore_index
-from kw2v.api.sentiment import create_classifier
+from kw2v.api.sentiment import open_model_output, parse_keywords, train_on_split
+from kw2v.arrays import IntArray
 from kw2v.errors import Kw2vError
+from kw2v.files.arrow_columns import build_column
+from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import ColumnSelector, ReadOptions
+from kw2v.files.read_options import READ_KEYWORDS
 from kw2v.files.table_writer import append_results, validate_table_path, write_table
-from kw2v.progress import log_progress
-from kw2v.sentiment.data.labels import decode_labels, encode_labels
-from kw2v.sentiment.data.tables import LabelledTable, read_labelled_table
-from kw2v.sentiment.data.training_data import TrainingData
-from kw2v.sentiment.inference.prediction_table import Predictions, decode_inference
+from kw2v.sentiment.data.tables import LabelledTable, format_label_cell, read_labelled_table
+from kw2v.sentiment.inference.prediction_table import Predictions, decode_inference, warn_of_domain_shift
 from kw2v.sentiment.training.active_learning import select_uncertain_rows
-from kw2v.sentiment.training.evaluation import summarize_fit
-from kw2v.storage.model_directory import create_model_output
-from kw2v.storage.schema import SENTIMENT, JsonObject
-
-if TYPE_CHECKING:
-    import pandas as pd
+from kw2v.sentiment.training.evaluation import split_tables
+from kw2v.storage.schema import JsonObject
 
 _SUGGESTION_COUNT = 20
 
 
 class Classification(NamedTuple):
-    rows: pd.DataFrame  # Every row and column of the input, with `predicted` and `probability`.
-    summary: JsonObject  # What `kw2v classify --json` prints.
+    """The result of `classify_texts`.
+
+    Attributes:
+        rows: Every row and column of the input, with `predicted` and `probability`.
+        summary: What `kw2v classify --json` prints.
+        classifier: The `SentimentClassifier` that made the predictions.
+    """
+
+    rows: pd.DataFrame
+    summary: JsonObject
     classifier: SentimentClassifier
 
 
-def _suggest_rows(table: LabelledTable, predictions: Predictions, is_multi_label: bool) -> list[JsonObject]:
-    """Describe the unlabelled rows with the most uncertain `predictions`, which has one entry per unlabelled row."""
-    indices = np.flatnonzero(np.isfinite(predictions.label_probabilities))
-    if not len(indices):
-        return []
-    rows = np.flatnonzero(~table.is_labelled)[indices]
+def _suggest_rows(
+    table: LabelledTable, rows: IntArray, predictions: Predictions, is_multi_label: bool
+) -> list[JsonObject]:
+    """Describe those of the `rows` whose `predictions` are most uncertain."""
     texts = [table.texts[row] for row in rows]
-    selected = select_uncertain_rows(texts, predictions.class_probabilities[indices], is_multi_label, _SUGGESTION_COUNT)
     return [
         {
-            "row": int(row),
-            "line": int(table.records.line_numbers[row]),
-            "text": table.texts[row],
+            "row": int(rows[index]),
+            "line": int(table.records.line_numbers[rows[index]]),
+            "text": texts[index],
             "predicted": predictions.labels[index],
             "probability": float(predictions.label_probabilities[index]),
         }
-        for index, row in zip(indices[selected], rows[selected], strict=True)
+        for index in select_uncertain_rows(texts, predictions.class_probabilities, is_multi_label, _SUGGESTION_COUNT)
     ]
 
 
@@ -60,69 +62,87 @@ def classify_texts(
     label: str | int | None = None,
     output: PathLike | None = None,
     *,
+    model: SentimentClassifier | PathLike | None = None,
     save: PathLike | None = None,
     overwrite: bool = False,
     verbose: bool = False,
-    column: ColumnSelector | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    **parameters: Unpack[ClassifierParameters],
+    **keywords: Unpack[TrainingKeywords],
 ) -> Classification:
-    """Learn from the labelled rows of `table`, and predict the others, as `kw2v classify` does.
+    """Predict the empty labels of a table, from its labelled rows or with a saved model, as `kw2v classify` does.
 
     A labelled row keeps its label, with a probability of 1. A row without an in-vocabulary word gets neither.
 
-    `table`: a file or a DataFrame, read with `column`, `encoding` and `separator`.
-    `label`: the column of labels, which is empty in the rows to predict.
-    `output`: a table to write the result's rows to.
-    `save`: a model directory to write, for `predict_sentiment`.
-    `overwrite`: replace an existing `output` or `save`.
-    `verbose`: show progress on standard error.
-    The other `parameters`, such as `sentence_model`, are those of `SentimentClassifier`.
+    Example:
+        >>> texts = ["my card is lost", "my parcel is late", "a lost card", "a late parcel"]
+        >>> table = pd.DataFrame({"text": texts, "label": ["card", "delivery", None, None]})
+        >>> classify_texts(table, vectors="random").rows["predicted"].tolist()
+        ['card', 'delivery', 'card', 'delivery']
+
+    Args:
+        table: A file or a DataFrame.
+        label: The column of labels, which is empty in the rows to predict. With a `model`, the default is the column
+            that it was trained on, if `table` has it.
+        output: A table to write the result's rows to.
+        model: A fitted `SentimentClassifier` or its directory, to apply instead of training one.
+        save: A model directory to write.
+        overwrite: Whether to replace an existing `output` or `save`.
+        verbose: Whether to show progress on standard error.
+        **keywords: `column`, `encoding`, `separator` and `header`, and the parameters of `SentimentClassifier`.
+
+    Returns:
+        The table's `rows` with their predictions, a `summary` and the `classifier`.
+
+    Raises:
+        Kw2vError: If an argument or a label is invalid, or an output is an input or may not be replaced.
     """
-    classifier = create_classifier(parameters)
-    read_options = ReadOptions.from_keywords(column, encoding, separator)
-    if output is not None:
-        validate_table_path(output, overwrite)
-    with contextlib.ExitStack() as stack:
-        directory_output = stack.enter_context(create_model_output(save, overwrite, SENTIMENT)) if save else None
-        labelled_table = read_labelled_table(table, read_options, label, keep_all_rows=True)
-        read_summary = labelled_table.records.statistics.format_summary()
-        log_progress(f"Read {read_summary}", verbose)
-        texts = np.array(labelled_table.texts, object)
-        has_text = np.array([bool(text.strip()) for text in texts[labelled_table.is_labelled]], bool)
-        if not has_text.any():
-            raise Kw2vError(
-                f"No row of {labelled_table.records.table.name} has both a text and a label. Label some of each class."
-            )
-        labels = encode_labels(labelled_table.labels, len(labelled_table.labels), classifier.label_separator)
-        unlabelled_texts = texts[~labelled_table.is_labelled].tolist()
-        data = TrainingData(
-            texts[labelled_table.is_labelled].tolist(), labels, labelled_table.sample_weights, unlabelled_texts
+    classifier, read_options = parse_keywords(keywords)
+    threads = classifier.threads
+    validate_outputs([output and validate_table_path(output)], [table, model], overwrite)
+    if model is None:
+        with open_model_output(save, overwrite) as directory_output:
+            labelled_table = read_labelled_table(table, read_options, label, is_partly_labelled=True)
+            split = split_tables(labelled_table, None, 0, classifier.label_separator, classifier.seed)
+            report = train_on_split(
+                classifier, [labelled_table], split, directory_output, refit=False, verbose=verbose
+            ).summary
+    else:
+        if training_names := sorted(keywords.keys() - {*READ_KEYWORDS, "threads"}) + ["save"] * bool(save):
+            raise Kw2vError(f"`{training_names[0]}` applies to training, and `model` is already trained. Omit one.")
+        classifier = resolve_classifier(model)
+        metadata = classifier._get_predictor().metadata
+        read_options = dataclasses.replace(read_options, trained_columns=metadata.text_columns)
+        labelled_table = read_labelled_table(
+            table, read_options, label, is_partly_labelled=True, trained_label=metadata.label_column
         )
-        data = data.select_rows(np.flatnonzero(has_text))
-        validation = classifier._fit_data(data, labelled_table.text_columns, verbose=verbose, cross_validate=True)
-        predictor = classifier.predictor_
-        predictions = decode_inference(predictor, predictor.infer(unlabelled_texts, classifier.threads))
-        cells = np.empty(len(texts), object)
-        cells[labelled_table.is_labelled] = decode_labels(labels).tolist()
-        cells[~labelled_table.is_labelled] = predictions.labels
-        probabilities = np.ones(len(texts))
-        probabilities[~labelled_table.is_labelled] = predictions.label_probabilities
-        rows = append_results(labelled_table.records.rows, {"predicted": cells.tolist(), "probability": probabilities})
-        if output is not None:
-            write_table(rows, output, overwrite)
-        report = {"training_texts": len(data.texts), **summarize_fit(predictor, data.labels, validation)}
-        if directory_output:
-            with directory_output.stage_files() as staging_directory:
-                classifier._write_directory(directory_output, staging_directory, report)
+        report = {
+            "sources": [labelled_table.records.statistics.format_summary()],
+            "classes": classifier.classes_.tolist(),
+        }
+
+    predictor = classifier.predictor_
+    unlabelled_rows = np.flatnonzero([cell is None for cell in labelled_table.labels])
+    inference = predictor.infer([labelled_table.texts[row] for row in unlabelled_rows], threads)
+    if model is not None:
+        warn_of_domain_shift(predictor, inference.token_counts.sum(), inference.training_token_counts.sum())
+    predictions = decode_inference(predictor, inference)
+    cells = np.array(list(map(format_label_cell, labelled_table.labels)), object)
+    cells[unlabelled_rows] = predictions.labels
+    probabilities = np.ones(len(cells))
+    probabilities[unlabelled_rows] = predictions.label_probabilities
+    rows = append_results(
+        labelled_table.records.rows, {"predicted": build_column(cells.tolist()), "probability": probabilities}
+    )
+    if output:
+        write_table(rows, output, overwrite)
+    predicted = predictor.select_labels(predictions.class_probabilities[inference.is_classifiable])
     summary = {
-        "source": read_summary,
-        "rows": len(texts),
-        "predicted_rows": int(np.isfinite(predictions.label_probabilities).sum()),
-        "unclassified_rows": int(np.isnan(predictions.label_probabilities).sum()),
         **report,
-        "label_next": _suggest_rows(labelled_table, predictions, labels.is_multi_label),
+        "source": report["sources"][0],
+        "rows": len(rows),
+        "predicted_rows": len(predicted.targets),
+        "unclassified_rows": len(unlabelled_rows) - len(predicted.targets),
+        "predicted_counts": predicted.targets.sum(axis=0).tolist(),
+        "label_next": _suggest_rows(labelled_table, unlabelled_rows, predictions, predicted.is_multi_label),
         "output": output and str(output),
         "saved": save and str(save),
     }

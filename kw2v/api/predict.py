@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Unpack
 
 from kw2v.files.arrow_columns import concat_tables
+from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import InputData, PathLike, is_path
 from kw2v.files.read_options import ReadKeywords, ReadOptions
@@ -15,9 +16,13 @@ if TYPE_CHECKING:
 
     from kw2v.api.classifier import SentimentClassifier
 
+# These are evaluated lazily, so `inspect.signature` works without importing scikit-learn or pandas.
+type ClassifierLike = SentimentClassifier | PathLike
+type DataFrame = pd.DataFrame
+
 
 def predict_sentiment(
-    model: SentimentClassifier | PathLike,
+    model: ClassifierLike,
     texts: InputData,
     output: PathLike | None = None,
     *,
@@ -26,22 +31,27 @@ def predict_sentiment(
     threads: int | None = None,
     verbose: bool = False,
     **read_keywords: Unpack[ReadKeywords],
-) -> pd.DataFrame | int:
-    """Return every row and column of the `texts`, with `predicted` and each class's probability.
+) -> DataFrame | int:
+    """Predict the label of every text, in batches. A text without an in-vocabulary word gets none.
 
-    A text without an in-vocabulary word gets neither.
+    Args:
+        model: A `SentimentClassifier` or its directory.
+        texts: Strings, a DataFrame or files. A string in a list is always a text.
+        output: A table to write.
+        explain: Whether to add `reasons`, the words that contribute most to each text's label.
+        overwrite: Whether to replace an existing `output`.
+        threads: The number of threads. By default, the classifier's, or all cores.
+        verbose: Whether to report what was read on standard error.
+        **read_keywords: `column`, `encoding`, `separator` and `header`. The default column is the training one.
 
-    `model`: a `SentimentClassifier` or its directory.
-    `texts`: strings, a DataFrame or files. A string in a list is always a text.
-    `output`: a table to write, as `write_table` does with `overwrite`. The result is then the number of rows.
-    `explain`: add `reasons`, the words that contribute most to each text's label.
-    `threads`: the number of threads; by default the classifier's, or all cores.
-    `verbose`: report what was read on standard error.
-    `read_keywords`: `column`, `encoding` and `separator`. The default column is the one that the model was trained on.
+    Returns:
+        Every row and column of `texts`, with `predicted` and each class's probability. With `output`, the row count.
+
+    Raises:
+        Kw2vError: If there are no texts, or `output` is an input or may not be replaced.
     """
     read_options = ReadOptions.from_keywords(**read_keywords)
-    if output is not None:
-        validate_table_path(output, overwrite)
+    validate_outputs([output and validate_table_path(output)], [texts, model], overwrite)
     if is_path(model):
         predictor = load_predictor(model)
     else:

@@ -1,59 +1,123 @@
-"""`train_sentiment`: train a classifier, score it on held-out texts, and save it."""
+"""`train_sentiment`, and the workflow that it shares with `classify_texts`: split, train, score, refit and save."""
 
 import contextlib
 import dataclasses
+import functools
 import time
-from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Unpack
 
 import numpy as np
+import pandas as pd
 
-from kw2v.api.classifier import ClassifierParameters, SentimentClassifier
+from kw2v.api.classifier import SentimentClassifier, TrainingKeywords
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import DirectoryOutput
+from kw2v.files.atomic_write import DirectoryOutput, validate_outputs
 from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import ColumnSelector, ReadOptions
+from kw2v.files.read_options import ReadKeywords, ReadOptions
 from kw2v.files.table_writer import validate_table_path, write_table
-from kw2v.report.figures import save_figure
-from kw2v.report.sentiment_plot import plot_sentiment
-from kw2v.sentiment.data.labels import Labels
-from kw2v.sentiment.data.tables import read_labelled_table
+from kw2v.sentiment.data.tables import LabelledTable, read_labelled_table
 from kw2v.sentiment.settings import DEFAULT_TEST_FRACTION
 from kw2v.sentiment.training.baseline import predict_with_baseline
-from kw2v.sentiment.training.evaluation import compare_with_baselines, find_misclassified, split_tables, summarize_fit
+from kw2v.sentiment.training.evaluation import (
+    Split,
+    compare_with_baselines,
+    find_misclassified,
+    split_tables,
+    summarize_fit,
+)
 from kw2v.sentiment.training.fitting import cross_validate_ngrams
 from kw2v.settings import validate_fields, validate_number, validate_parameter_names
 from kw2v.storage.model_directory import create_model_output
 from kw2v.storage.schema import SENTIMENT, JsonObject
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _MAX_CONCURRENT_BASELINE_TEXTS = 30_000  # With more, the baseline runs first, and training reuses its memory.
-_LOSS_CURVES = {"training": "loss", "validation": "val_loss"}
 
 
 class SentimentTraining(NamedTuple):
+    """The result of `train_sentiment`.
+
+    Attributes:
+        classifier: The fitted `SentimentClassifier`.
+        summary: What `kw2v sentiment train --json` prints.
+        mistakes: The misclassified test texts, most confident first.
+    """
+
     classifier: SentimentClassifier
-    summary: JsonObject  # What `kw2v sentiment train --json` prints.
-    mistakes: pd.DataFrame  # The misclassified test texts, most confident first.
+    summary: JsonObject
+    mistakes: pd.DataFrame
 
 
-def create_classifier(parameters: ClassifierParameters) -> SentimentClassifier:
-    validate_parameter_names(parameters, SentimentClassifier().get_params())
+def parse_keywords(keywords: TrainingKeywords) -> tuple[SentimentClassifier, ReadOptions]:
+    """Validate `keywords`, and divide them between a new classifier and the options that read its table."""
+    parameters: JsonObject = dict(keywords)
+    validate_parameter_names(parameters, TrainingKeywords.__optional_keys__)
+    read_keywords = {name: parameters.pop(name) for name in ReadKeywords.__optional_keys__ & keywords.keys()}
     classifier = SentimentClassifier(**parameters)
     validate_fields(classifier)
-    return classifier
+    return classifier, ReadOptions.from_keywords(**read_keywords)
+
+
+def open_model_output(
+    path: PathLike | None, overwrite: bool
+) -> contextlib.AbstractContextManager[DirectoryOutput | None]:
+    return create_model_output(path, overwrite, SENTIMENT) if path else contextlib.nullcontext()
 
 
 def _write_model(classifier: SentimentClassifier, output: DirectoryOutput, report: JsonObject) -> None:
-    history = classifier.history_
-    losses: Mapping[str, list[float]] = {name: history[key] for name, key in _LOSS_CURVES.items() if key in history}
     with output.stage_files() as staging_directory:
         classifier._write_directory(output, staging_directory, report)
         if report["test_texts"]:
-            output.add_optional_file("report.png", lambda path: save_figure(plot_sentiment(report, losses), path))
+            from kw2v.report.figures import save_figure
+            from kw2v.report.sentiment_plot import plot_sentiment
+
+            output.add_optional_file(
+                "report.png", lambda path: save_figure(plot_sentiment(report, classifier.history_), path)
+            )
+
+
+def train_on_split(
+    classifier: SentimentClassifier,
+    tables: list[LabelledTable],
+    split: Split,
+    output: DirectoryOutput | None,
+    *,
+    refit: bool,
+    verbose: bool,
+) -> SentimentTraining:
+    """Fit `classifier` on the training rows of `split`, which was made from `tables`, score it, and save it."""
+    training, test = map(split.data.select_rows, (split.training_rows, split.test_rows))
+    get_baseline = functools.cache(lambda: predict_with_baseline(training.texts, training.labels, test.texts))
+    with ThreadPoolExecutor(1) as executor:
+        if test.texts and (classifier.threads == 1 or len(training.texts) > _MAX_CONCURRENT_BASELINE_TEXTS):
+            get_baseline()
+        elif test.texts:  # The baseline runs while TensorFlow is imported and the word vectors are trained.
+            executor.submit(get_baseline)
+        start_time = time.perf_counter()
+        validation = classifier._fit_data(training, verbose=verbose, cross_validate=not test.texts)
+    statistics = [table.records.statistics for table in tables]
+    report = {
+        "sources": [table_statistics.format_summary(for_storage=True) for table_statistics in statistics],
+        "left_out": statistics[0].get_skipped_counts(for_storage=True),
+        "copies_left_out": len(split.data.texts) - len(training.texts) - len(test.texts),
+        "train_seconds": time.perf_counter() - start_time,
+        "test_texts": len(test.texts),
+        "distinct_test_texts": len(np.unique(test.group_ids)),
+        "refitted_texts": len(split.data.texts) if refit and test.texts else None,
+        **summarize_fit(classifier.predictor_, training, validation),
+    }
+    probabilities = classifier.predict_proba(test.texts)
+    mistakes = find_misclassified(classifier.predictor_, test, probabilities).reset_index(drop=True)
+    if test.texts:
+        predicted = classifier.predictor_.select_labels(probabilities)
+        report |= compare_with_baselines(training.labels, test, predicted, get_baseline())
+    if report["refitted_texts"]:
+        classifier._refit_data(split.data, verbose)
+    if output:
+        _write_model(classifier, output, report)
+    sources = [table_statistics.format_summary() for table_statistics in statistics]
+    summary = report | {"sources": sources, "architecture": classifier.architecture, "history": classifier.history_}
+    return SentimentTraining(classifier, summary, mistakes)
 
 
 def train_sentiment(
@@ -69,82 +133,52 @@ def train_sentiment(
     suspects: PathLike | None = None,
     overwrite: bool = False,
     verbose: bool = False,
-    column: ColumnSelector | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    **parameters: Unpack[ClassifierParameters],
+    **keywords: Unpack[TrainingKeywords],
 ) -> SentimentTraining:
     """Train a classifier and score it against its baselines, as `kw2v sentiment train` does.
 
-    `data`: texts and labels, read as `read_labelled` does with `label`, `column`, `encoding` and `separator`.
-    `output`: the model directory to write, if any. It contains none of the texts.
-    `test`: other texts and labels to score on. Without them, `test_share` of the data is held out; it may be 0.
-    `refit`: after scoring, refit the model on the held-out rows too. A `test` file is never trained on.
-    `weights`: the column of the data that weights each text.
-    `mistakes`: a table to write, of the misclassified test texts, most confident first.
-    `suspects`: a table to write, of the training texts that may be mislabelled, least probable label first.
-    `overwrite`: replace those tables, and an existing classifier.
-    `verbose`: show progress on standard error.
-    The other `parameters` are those of `SentimentClassifier`.
+    Args:
+        data: Texts and labels, as for `read_labelled`.
+        output: The model directory to write, if any. It contains none of the texts.
+        test: Other texts and labels to score on. They are never trained on, nor are their near-copies in `data`.
+        test_share: Without `test`, the fraction of `data` to score on. It may be 0.
+        refit: Whether to refit the model on the held-out rows too, after scoring.
+        label: The column of labels, if it is ambiguous.
+        weights: The column of `data` that weights each text.
+        mistakes: A table to write, of the misclassified test texts, most confident first.
+        suspects: A table to write, of the training texts that may be mislabelled, least probable label first.
+        overwrite: Whether to replace those tables, and an existing classifier.
+        verbose: Whether to show progress on standard error.
+        **keywords: `column`, `encoding`, `separator` and `header`, and the parameters of `SentimentClassifier`.
+
+    Returns:
+        The `classifier`, the `summary` of its scores, and its `mistakes`.
+
+    Raises:
+        Kw2vError: If an argument or a label is invalid, or an output is an input or may not be replaced.
     """
-    classifier = create_classifier(parameters)
+    classifier, read_options = parse_keywords(keywords)
     test_share = validate_number("test_share", test_share, float, 0, 0.9)
-    read_options = ReadOptions.from_keywords(column, encoding, separator)
-    for path in filter(None, (mistakes, suspects)):
-        validate_table_path(path, overwrite)
+    validate_outputs(map(validate_table_path, filter(None, (mistakes, suspects))), [data, test], overwrite)
     if suspects and classifier.architecture != "combined":
         raise Kw2vError(f"`suspects` requires `architecture=combined`, got {classifier.architecture}.")
     if mistakes and test is None and not test_share:
         raise Kw2vError("`mistakes` requires test texts, and `test_share=0` leaves none. Use `suspects`.")
-    with contextlib.ExitStack() as stack:
-        directory_output = stack.enter_context(create_model_output(output, overwrite, SENTIMENT)) if output else None
+    with open_model_output(output, overwrite) as directory_output:
         table = read_labelled_table(data, read_options, label, weights)
         test_options = dataclasses.replace(read_options, trained_columns=table.text_columns)
         test_table = None if test is None else read_labelled_table(test, test_options, label)
         split = split_tables(table, test_table, test_share, classifier.label_separator, classifier.seed)
-        training = split.data.select_rows(split.training_rows)
-        test_data = split.data.select_rows(split.test_rows)
-        if test_data.texts:
-            baseline_arguments = training.texts, training.labels, test_data.texts
-            if classifier.threads == 1 or len(training.texts) > _MAX_CONCURRENT_BASELINE_TEXTS:
-                baseline: Future[Labels] = Future()
-                baseline.set_result(predict_with_baseline(*baseline_arguments))
-            else:  # The baseline runs while TensorFlow is imported and the word vectors are trained.
-                baseline = stack.enter_context(ThreadPoolExecutor(1)).submit(predict_with_baseline, *baseline_arguments)
-        start_time = time.perf_counter()
-        validation = classifier._fit_data(training, table.text_columns, verbose=verbose)
-        statistics = [input_table.records.statistics for input_table in (table, test_table) if input_table]
-        report = {
-            "sources": [table_statistics.format_summary(for_storage=True) for table_statistics in statistics],
-            "left_out": statistics[0].get_skipped_counts(for_storage=True),
-            "copies_left_out": len(split.data.texts) - len(training.texts) - len(test_data.texts),
-            "train_seconds": time.perf_counter() - start_time,
-            "training_texts": len(training.texts),
-            "test_texts": len(test_data.texts),
-            "refitted_texts": len(table.texts) if refit and test_data.texts and not test_table else None,
-            **summarize_fit(classifier.predictor_, training.labels, validation),
-        }
-        probabilities = classifier.predict_proba(test_data.texts)
-        if test_data.texts:
-            predicted = classifier.predictor_.select_labels(probabilities)
-            report |= compare_with_baselines(training.labels, test_data.labels, predicted, baseline.result())
-        if report["refitted_texts"]:
-            classifier = classifier._refit_data(split.data, verbose)
-        if directory_output:
-            _write_model(classifier, directory_output, report)
-    misclassified = find_misclassified(test_data.texts, test_data.labels, probabilities).reset_index(drop=True)
+        tables = [table, test_table] if test_table else [table]
+        result = train_on_split(
+            classifier, tables, split, directory_output, refit=refit and not test_table, verbose=verbose
+        )
     if mistakes:
-        write_table(misclassified, mistakes, overwrite)
+        write_table(result.mistakes, mistakes, overwrite)
     if suspects:
+        training = split.data.select_rows(split.training_rows)
         probabilities = cross_validate_ngrams(classifier.predictor_, training, classifier.seed)
-        suspect_texts = find_misclassified(training.texts, training.labels, probabilities)
+        suspect_texts = find_misclassified(classifier.predictor_, training, probabilities)
         line_numbers = table.records.line_numbers[split.training_rows][np.array(suspect_texts.index)]
         write_table(suspect_texts.set_axis(line_numbers).rename_axis("line"), suspects, overwrite)
-    summary = {
-        **report,
-        "sources": [table_statistics.format_summary() for table_statistics in statistics],
-        "output": output and str(output),
-        "architecture": classifier.architecture,
-        "history": classifier.history_,
-    }
-    return SentimentTraining(classifier, summary, misclassified)
+    return result._replace(summary=result.summary | {"output": output and str(output)})

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kw2v.cli import options
+from kw2v.cli.classifier_report import format_report
 from kw2v.cli.formatting import align_columns, shorten_text
-from kw2v.cli.sentiment import add_classifier_options, format_saved_model, format_validation, get_classifier_keywords
+from kw2v.cli.sentiment import add_classifier_options, get_classifier_keywords
 from kw2v.errors import format_count
 from kw2v.storage.schema import JsonObject
 
@@ -16,12 +17,13 @@ _SHOWN_SUGGESTION_COUNT = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", type=Path, metavar="TABLE", help="a table of texts, of which some have a label")
     options.add_output_options(parser, "FILE", "<table name>-classified.csv; also .tsv, .parquet or .xlsx")
-    parser.add_argument("--save", type=Path, metavar="DIR", help="save the classifier, for 'sentiment predict'")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="save the classifier, for --model")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="apply this saved classifier instead of training one")
     add_classifier_options(parser)
 
 
 def run_command(arguments: argparse.Namespace) -> JsonObject:
-    keywords = get_classifier_keywords(arguments) | options.get_provided_options(arguments, "save overwrite")
+    keywords = get_classifier_keywords(arguments) | options.get_provided_options(arguments, "model save overwrite")
     output = arguments.output or options.find_unused_file(
         f"{options.get_input_stem(arguments.table)}-classified", ".csv"
     )
@@ -31,13 +33,11 @@ def run_command(arguments: argparse.Namespace) -> JsonObject:
 
 
 def format_result(summary: JsonObject) -> Iterator[str]:
-    yield (
-        f"Learned {len(summary['classes']):,} classes from {summary['training_texts']:,} labelled rows, and predicted "
-        f"{format_count(summary['predicted_rows'], 'row')}."
-    )
+    yield from format_report(summary, summary["saved"])
+    kept_count = summary["rows"] - summary["predicted_rows"] - summary["unclassified_rows"]
+    yield f"Predicted {format_count(summary['predicted_rows'], 'row')}, and kept {kept_count:,} given labels."
     if summary["unclassified_rows"]:
         yield f"No label for {format_count(summary['unclassified_rows'], 'row')} without an in-vocabulary word."
-    yield format_validation(summary)
     if suggestions := summary["label_next"][:_SHOWN_SUGGESTION_COUNT]:
         yield "\nMost worth labelling next:"
         rows = (
@@ -46,5 +46,3 @@ def format_result(summary: JsonObject) -> Iterator[str]:
         )
         yield from align_columns([("line", "predicted", "probability", "text"), *rows], "  ")
     yield f"\nWrote {summary['rows']:,} rows to {summary['output']}"
-    if summary["saved"]:
-        yield from format_saved_model(summary, summary["saved"])

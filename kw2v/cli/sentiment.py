@@ -7,8 +7,9 @@ from pathlib import Path
 
 from kw2v.api.predict import predict_sentiment
 from kw2v.cli import options
+from kw2v.cli.classifier_report import format_report
 from kw2v.cli.demo import get_demo_reviews_path
-from kw2v.cli.formatting import align_columns, format_interval, format_tsv_cell, strip_control_characters
+from kw2v.cli.formatting import format_tsv_cell
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import is_path_argument
 from kw2v.files.read_options import ReadOptions
@@ -18,8 +19,6 @@ from kw2v.sentiment.persistence import load_predictor
 from kw2v.sentiment.settings import DEFAULT_TEST_FRACTION, SentimentSettings
 from kw2v.storage.schema import JsonObject
 
-_MAX_CONFUSION_MATRIX_CLASSES = 12  # With more, the most confused pairs are listed.
-_METRIC_NAMES = {"accuracy": "accuracy", "micro_f1": "micro-F1"}
 _DEMO_CLASS_NAMES = {0: "negative", 1: "positive"}
 
 
@@ -49,9 +48,9 @@ def add_classifier_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--class-weight",
         type=_parse_class_weight,
-        default="auto",
+        default=argparse.SUPPRESS,
         metavar="CHOICE",
-        help="auto raises only rare classes; or balanced, none, or weights such as bad=3,good=1 (default: auto)",
+        help="auto raises small classes; or balanced, none, or weights such as bad=3,good=1 (default: auto)",
     )
     options.add_stop_words_option(parser)
     options.add_setting_options(parser, SentimentSettings)
@@ -62,7 +61,7 @@ def add_classifier_options(parser: argparse.ArgumentParser) -> None:
 def get_classifier_keywords(arguments: argparse.Namespace) -> options.Keywords:
     """Return the values of `add_classifier_options`."""
     return {
-        "class_weight": arguments.class_weight,
+        **({"class_weight": arguments.class_weight} if "class_weight" in arguments else {}),
         **options.get_provided_options(arguments, "label sentence_model vectors pretrained fine_tune stop_words"),
         **options.get_setting_overrides(arguments, SentimentSettings),
         **options.get_read_keywords(arguments),
@@ -161,80 +160,6 @@ def run_command(arguments: argparse.Namespace) -> JsonObject | Iterable[JsonObje
     return _run_training(arguments) if arguments.action == "train" else _run_prediction(arguments)
 
 
-def format_validation(summary: JsonObject) -> str:
-    metric = summary["metric"]
-    if not (validation := summary["validation"]):
-        return f"There are too few labels to estimate the {_METRIC_NAMES[metric]}. Label several texts of each class."
-    return (
-        f"{'Cross-validated' if validation['folds'] > 1 else 'Validation'} {_METRIC_NAMES[metric]} on "
-        f"{validation['texts']:,} labelled texts: {validation[metric]:.3f} "
-        f"(95% interval {format_interval(validation[f'{metric}_interval'])})."
-    )
-
-
-def format_saved_model(summary: JsonObject, directory: str) -> Iterator[str]:
-    yield f"Saved in {directory}{', with a plot of these scores in report.png' * bool(summary.get('test_texts'))}."
-    if summary["sentence_model"]:
-        yield "With a sentence model there is no SavedModel or model.keras: predict with kw2v."
-
-
-def _format_test_scores(summary: JsonObject) -> Iterator[str]:
-    metric = summary["metric"]
-    prefixes = {
-        f"kw2v ({summary['architecture']})": "",
-        "TF-IDF + linear SVM": "baseline_",
-        "majority class": "majority_",
-    }
-    score_rows = (
-        (
-            name,
-            f"{summary[prefix + metric]:.3f}",
-            format_interval(summary[f"{prefix}{metric}_interval"]),
-            f"{summary[f'{prefix}macro_f1']:.3f}",
-        )
-        for name, prefix in prefixes.items()
-    )
-    yield from align_columns([("", _METRIC_NAMES[metric], "95% interval", "macro-F1"), *score_rows])
-    if not summary["beats_baseline"]:
-        yield "The model does not beat the baseline. More labelled texts, --pretrained or --sentence-model may help."
-    yield ""
-    classes = summary["classes"]
-    confusion_matrix = summary.get("confusion_matrix")
-    if confusion_matrix and len(classes) > _MAX_CONFUSION_MATRIX_CLASSES:
-        pairs = ((pair["true"], pair["predicted"], pair["texts"]) for pair in summary["most_confused"])
-        yield from align_columns([("most confused: true", "predicted", "texts"), *pairs])
-        return
-    class_rows = (
-        (scores["class"], *counts, f"{scores['precision']:.3f}", f"{scores['recall']:.3f}")
-        for scores, counts in zip(summary["by_class"], confusion_matrix or [()] * len(classes), strict=True)
-    )
-    header = ("true \\ predicted", *classes) if confusion_matrix else ("label",)
-    yield from align_columns([(*header, "precision", "recall"), *class_rows])
-
-
-def _format_training(summary: JsonObject) -> Iterator[str]:
-    yield from (f"Read {strip_control_characters(source)}" for source in summary["sources"])
-    training_count = summary["training_texts"]
-    copy_count = summary["copies_left_out"]
-    copies = f" ({copy_count:,} more were skipped, being test texts too)" if copy_count else ""
-    if summary["test_texts"]:
-        yield f"Trained on {training_count:,} texts{copies}, and tested on {summary['test_texts']:,} others.\n"
-        yield from _format_test_scores(summary)
-    else:
-        yield f"Trained on all {training_count:,} texts, with none held out for a test."
-        yield format_validation(summary)
-    yield ""
-    if summary["refitted_texts"]:
-        has_kept_network = summary["architecture"] == "combined" and summary["member_weights"].get("network")
-        yield (
-            f"These scores describe the model of the {training_count:,} training texts. The saved model was "
-            f"then refitted on all {summary['refitted_texts']:,}{', apart from its network' * bool(has_kept_network)}."
-        )
-    elif summary["test_texts"]:
-        yield "These scores describe the saved model."
-    yield from format_saved_model(summary, summary["output"])
-
-
 def _format_prediction(record: JsonObject) -> str:
     label = ["", ""] if record["label"] is None else [format_tsv_cell(record["label"]), f"{record['probability']:.3f}"]
     reasons = [format_tsv_cell(" ".join(record["reasons"]))] if "reasons" in record else []
@@ -244,4 +169,8 @@ def _format_prediction(record: JsonObject) -> str:
 def format_result(result: JsonObject | Iterable[JsonObject]) -> Iterable[str]:
     if not isinstance(result, dict):
         return map(_format_prediction, result)
-    return _format_training(result) if "classes" in result else [f"Wrote {result['rows']:,} rows to {result['output']}"]
+    return (
+        format_report(result, result["output"])
+        if "classes" in result
+        else [f"Wrote {result['rows']:,} rows to {result['output']}"]
+    )

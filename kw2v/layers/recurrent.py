@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-type LearningRate = float | keras.optimizers.schedules.LearningRateSchedule
-
 # cuDNN aborts on a fully masked row, and adds an operation to a SavedModel that has no CPU kernel.
 _RECURRENT_LAYERS = {"rnn": keras.layers.SimpleRNN, "lstm": functools.partial(keras.layers.LSTM, use_cudnn=False)}
 
@@ -43,12 +41,11 @@ def apply_dense_stack(
 def compile_classifier(
     model: keras.Model,
     class_count: int,
-    learning_rate: LearningRate,
-    embedding_learning_rate: LearningRate | None = None,
+    learning_rate: float,
     is_multi_label: bool = False,
     optimizer: keras.optimizers.Optimizer | None = None,
 ) -> None:
-    """Compile with Adam. With `embedding_learning_rate`, weights named "table" use Adagrad, whose update is sparse."""
+    """Compile with Adam. `optimizer` replaces it."""
     if class_count == 2 or is_multi_label:
         loss = keras.losses.BinaryCrossentropy(from_logits=True)
         accuracy = keras.metrics.BinaryAccuracy("accuracy", threshold=0)
@@ -56,10 +53,6 @@ def compile_classifier(
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
     optimizer = optimizer or keras.optimizers.Adam(learning_rate, global_clipnorm=1.0)
-    if embedding_learning_rate is not None:
-        # A near-zero initial accumulator makes a rare word's first update equal to the full learning rate.
-        adagrad = keras.optimizers.Adagrad(embedding_learning_rate, initial_accumulator_value=1e-8, epsilon=1e-12)
-        optimizer = keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(optimizer, {".*/table": adagrad}))
     model.compile(optimizer, loss, metrics=[accuracy], jit_compile=False)
 
 

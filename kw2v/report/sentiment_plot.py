@@ -16,6 +16,7 @@ _MAX_CLASS_COUNT = 12
 _MAX_LABEL_LENGTH = 28
 _BASELINE_COLOUR = "#8793a1"
 _KEY_PREFIXES = {"kw2v": "", "TF-IDF + SVM": "baseline_", "majority class": "majority_"}
+_LOSS_KEYS = {"training": "loss", "validation": "val_loss"}
 _METRIC_NAMES = {"accuracy": "Accuracy", "micro_f1": "Micro F1"}
 
 
@@ -73,12 +74,12 @@ def _draw_confusion_matrix(axes: Axes, scores: ClassifierScores) -> None:
         axes.text(column, row, count, ha="center", va="center", color=colour)
 
 
-def plot_sentiment(scores: ClassifierScores, losses: Mapping[str, Sequence[float]] = {}) -> Figure:
-    """Plot `scores` against the baselines and per class, the confusion matrix if single-label, and any `losses`."""
+def plot_sentiment(scores: ClassifierScores, history: Mapping[str, Sequence[float]] = {}) -> Figure:
+    """Plot `scores` against the baselines and per class, the confusion matrix if single-label, and any losses."""
     panels = [_draw_baselines, _draw_class_scores]
     if "confusion_matrix" in scores:
         panels.append(_draw_confused_pairs if len(scores["classes"]) > _MAX_CLASS_COUNT else _draw_confusion_matrix)
-    if losses:
+    if losses := {name: history[key] for name, key in _LOSS_KEYS.items() if key in history}:
         panels.append(lambda axes, scores: draw_losses(axes, losses))
     row_count, column_count = (2, 2) if len(panels) == 4 else (1, len(panels))
     figure = create_figure(5.2 * column_count, 4.4 * row_count)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from kw2v.pretrained.sentence_models import SentenceModelReference
+
 DENSE_SIZES = (64, 32)
 
 
@@ -24,6 +26,7 @@ class ClassifierConfig:
     has_network: bool = True
     has_embedding_head: bool = False
     is_multi_label: bool = False
+    allows_empty: bool = False  # Whether a multi-label model may predict no class, as some training texts had none.
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,6 @@ class TrainingVocabulary:
     token_fraction: float
 
 
-@dataclass(frozen=True)
-class SentenceModelReference:
-    name: str
-    fingerprint: str
-
-
 @dataclass
 class ClassifierMetadata:
     config: ClassifierConfig
@@ -47,4 +44,5 @@ class ClassifierMetadata:
     history: dict[str, list[float]] = field(default_factory=dict)  # The network's loss and accuracy by epoch.
     member_weights: dict[str, float] = field(default_factory=dict)
     text_columns: tuple[str, ...] = ()
+    label_column: str = ""  # Empty, like `text_columns`, if the training texts had no header.
     sentence_model: SentenceModelReference | None = None

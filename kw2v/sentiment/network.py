@@ -4,16 +4,19 @@
 """
 
 import json
+from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from kw2v.arrays import Array
+from kw2v.files.atomic_write import DirectoryOutput
 from kw2v.layers.encoder import TextEncoder
 from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.recurrent import apply_dense_stack, build_recurrent_layer
+from kw2v.layers.saved_model import save_serving_function
 from kw2v.sentiment.config import ClassifierConfig
+from kw2v.sentiment.data.labels import LABEL_SEPARATOR
 from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.settings import UNIT_COUNT
 from kw2v.sentiment.tf_ngram_features import compute_ngram_scores
@@ -163,12 +166,8 @@ class TextFeatures(TextEncoder):
         return {**super().get_config(), **self._linear_config}
 
 
-def get_network_weights(network: keras.Model) -> dict[str, Array]:
-    """Return the weights of a sequence network under the names that `Predictor.weights` uses."""
-    return {name: variable.numpy() for name, variable in _name_variables(network.layers).items()}
-
-
-def _name_variables(layers: list[keras.Layer]) -> dict[str, keras.Variable]:
+def name_variables(layers: list[keras.Layer]) -> dict[str, keras.Variable]:
+    """Return the variables of `layers` under their keys in `Predictor.weights`."""
     variables: dict[str, keras.Variable] = {}
     for layer in layers:
         if isinstance(layer, LearnedEmbedding):
@@ -203,8 +202,31 @@ def build_keras_classifier(predictor: Predictor) -> keras.Model:
         network = build_sequence_network(config)
         ensemble_layer = keras.layers.Dense(config.class_count, use_bias=False, trainable=False, name="blend")
         scores = keras.layers.Add(name="sum")([ensemble_layer(network([vectors, token_ids])), scores])
-        variables |= _name_variables([*network.layers, ensemble_layer])
+        variables |= name_variables([*network.layers, ensemble_layer])
     for name, variable in variables.items():
         variable.assign(predictor.weights[name])
     activation = keras.layers.Activation("sigmoid" if config.is_multi_label else "softmax", name="probabilities")
     return keras.Model(texts, activation(scores), name="classifier")
+
+
+@isolate_keras()
+def export_keras_files(predictor: Predictor, output: DirectoryOutput, keras_path: Path) -> None:
+    """Write `model.keras` and a SavedModel that needs no kw2v."""
+    config = predictor.metadata.config
+    model = build_keras_classifier(predictor)
+    model.save(keras_path)
+    class_names = [str(label) for label in predictor.classes]
+
+    def serve(texts: tf.Tensor) -> dict[str, tf.Tensor]:
+        probabilities = model(tf.reshape(texts, [-1]), training=False)
+        class_ids = tf.argmax(probabilities, axis=1)
+        if not config.is_multi_label:
+            return {"probabilities": probabilities, "label": tf.gather(class_names, class_ids)}
+        top_class_bonus = tf.one_hot(class_ids, len(class_names), on_value=float(not config.allows_empty))
+        rows, class_ids = tf.unstack(tf.where(probabilities + top_class_bonus > 0.5), axis=1)
+        selected_names = tf.gather(class_names, class_ids)
+        labels = tf.strings.unsorted_segment_join(selected_names, rows, tf.size(texts), LABEL_SEPARATOR)
+        return {"probabilities": probabilities, "label": labels}
+
+    tokenizer = model.get_layer("features").tokenizer
+    output.add_optional_file("saved_model", lambda path: save_serving_function(serve, tokenizer, {}, path))

@@ -11,6 +11,7 @@ from kw2v.files.atomic_write import METADATA_FILE, DirectoryOutput
 from kw2v.files.paths import PathLike
 from kw2v.sentiment.config import ClassifierMetadata
 from kw2v.sentiment.inference.predictor import Predictor
+from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 from kw2v.storage.keras_file import open_weights
 from kw2v.storage.model_directory import ModelDirectory, wrap_load_errors, write_metadata
 from kw2v.storage.schema import SENTIMENT, JsonObject, deserialize, serialize, to_stored_keys
@@ -32,7 +33,7 @@ def write_predictor(predictor: Predictor, output: DirectoryOutput, directory: Pa
     content = {"classes": predictor.classes.tolist(), **serialize(predictor.metadata), **content}
     write_metadata(directory, SENTIMENT, content)
     if not predictor.sentence_encoder:
-        from kw2v.sentiment.keras_export import export_keras_files
+        from kw2v.sentiment.network import export_keras_files
 
         export_keras_files(predictor, output, directory / _KERAS_FILE)
 
@@ -72,11 +73,8 @@ def read_predictor(stored: ModelDirectory) -> Predictor:
     with wrap_load_errors(stored.path / _VOCABULARY_FILE):
         vocabulary = stored.read_json(_VOCABULARY_FILE)
         vectors = build_word_vectors(vocabulary, weights.pop("vectors"), lambda: weights.pop("subword_vectors"))
-    predictor = Predictor(classes, metadata, vectors, weights)
-    if metadata.sentence_model:
-        from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
-
-        predictor.sentence_encoder = SentenceEncoder(metadata.sentence_model)
+    sentence_encoder = SentenceEncoder(metadata.sentence_model) if metadata.sentence_model else None
+    predictor = Predictor(classes, metadata, vectors, weights, sentence_encoder)
     with wrap_load_errors(stored.path / METADATA_FILE):
         # If the config does not match the weight shapes, this raises an error that names the metadata file.
         predictor.infer(["check the shapes"])

@@ -18,6 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import BLOCK_KW2V_IMPORT, make_prices, make_reviews, make_topic_texts, run_python
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.utils import estimator_checks
 
 import kw2v
 
@@ -94,6 +96,44 @@ def test_same_seed_gives_the_same_classifier():
     texts = [text * 8 for text in TEXTS]  # Long enough for TensorFlow to split a batch's tokens among threads.
     first, second = (kw2v.SentimentClassifier(epochs=1).fit(texts, LABELS).predict_proba(TEXTS) for _ in range(2))
     np.testing.assert_array_equal(first, second)
+
+
+def test_callbacks_set_the_learning_rate():
+    kernels = []
+    callbacks = [
+        keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * (epoch < 2)),
+        keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: kernels.append(callbacks[0].model.get_weights())),
+    ]
+    classifier = kw2v.SentimentClassifier(epochs=3, vectors="random").fit(TEXTS, LABELS, callbacks=callbacks)
+    steps_per_epoch = int(callbacks[0].model.optimizer.iterations) // 3
+    schedule = keras.optimizers.schedules.CosineDecay(3e-3, 3 * steps_per_epoch)
+    expected_rates = [float(schedule(steps_per_epoch - 1)), float(schedule(2 * steps_per_epoch - 1)), 0]
+    assert classifier.history_["learning_rate_adam"] == pytest.approx(expected_rates, rel=1e-4)
+    assert not all(map(np.array_equal, kernels[0], kernels[1], strict=True))
+    assert all(map(np.array_equal, kernels[1], kernels[2], strict=True))
+
+
+# The other checks fit on numeric matrices.
+@pytest.mark.parametrize(
+    "name",
+    """estimator_cloneable estimator_repr estimator_tags_renamed valid_tag_types mixin_order set_params
+    no_attributes_set_in_init do_not_raise_errors_in_init_or_set_params parameters_default_constructible
+    get_params_invariance estimators_unfitted""".split(),
+)
+def test_scikit_learn_estimator_check(name):
+    getattr(estimator_checks, f"check_{name}")("SentimentClassifier", kw2v.SentimentClassifier())
+
+
+def test_scikit_learn_calibrates_the_classifier():
+    calibrated = CalibratedClassifierCV(kw2v.SentimentClassifier(vectors="random"), cv=2).fit(TEXTS[:90], LABELS[:90])
+    assert calibrated.score(TEXTS[100:200], LABELS[100:200]) > 0.9
+
+
+def test_clone_is_independent_of_the_original():
+    original = kw2v.SentimentClassifier(vectors=kw2v.Word2Vec(dim=8), class_weight={"bad": 2})
+    cloned = clone(original).set_params(vectors__dim=5)
+    cloned.class_weight["bad"] = 3
+    assert (original.vectors.dim, original.class_weight) == (8, {"bad": 2})
 
 
 def test_frozen_vectors_are_unchanged_and_missing_words_are_learned():

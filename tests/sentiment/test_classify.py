@@ -52,7 +52,7 @@ def test_unlabelled_rows_train_vectors_for_words_absent_from_labelled_rows():
     assert np.mean(rows["predicted"][-100:] == TOPIC_NAMES[TOPIC_IDS[-100:]]) > 0.95
     assert rows["probability"].iloc[:24].eq(1).all()
     assert rows["probability"].iloc[24:].between(0.25, 1, inclusive="left").all()
-    assert summary["validation"]["texts"] == 24
+    assert [scores["texts"] for scores in summary["validation"]["by_class"]] == [6] * 4
     assert summary["validation"]["folds"] == 5
     assert all(table["text"].iloc[row["row"]] == row["text"] and row["row"] >= 24 for row in summary["label_next"])
 
@@ -78,6 +78,46 @@ def test_command_keeps_every_row_and_reports_too_few_labels(cli):
     assert output.index[output["predicted"] == ""].tolist() == [10, 11]
     assert np.mean(output["predicted"] == np.array(["3", "1", "4", "5"])[TOPIC_IDS]) > 0.9
     cli("classify", "tickets.csv", "--label", "topic", "-o", "tickets-classified.csv").assert_error("--overwrite")
+
+
+def test_saved_model_writes_the_same_columns_and_predictions(cli, tmp_path):
+    table = make_partly_labelled_table(24)
+    table["topic"] = table["topic"].map({"finance": "NA", "weather": "010", "sport": "10", "food": "020"})
+    table.to_csv("may.csv", index=False)
+    table.drop(columns="topic")[-50:].to_csv("june.csv", index=False)
+    options = ["--sentence-model", write_sentence_model(tmp_path / "static"), "--vectors", "random", "--save", "model"]
+    stdout = cli("classify", "may.csv", "--label", "topic", "-o", "first.csv", *options).stdout
+    assert ["NA", "6", "144", "1.000", "1.000"] in map(str.split, stdout.splitlines())
+    assert "Predicted 576 rows" in cli("classify", "may.csv", "--model", "model", "-o", "again.csv").stdout
+    assert Path("again.csv").read_text() == Path("first.csv").read_text()
+    assert cli("classify", "june.csv", "--model", "model", "--json").parse_json()["predicted_rows"] == 50
+    first, june = (pd.read_csv(name, dtype=str, keep_default_na=False) for name in ("first.csv", "june-classified.csv"))
+    assert first["predicted"].tolist() == ["NA", "010", "10", "020"] * 150
+    pd.testing.assert_frame_equal(june, first.drop(columns="topic")[-50:].reset_index(drop=True))
+    cli("classify", "june.csv", "--model", "model", "--seed", 2).assert_error("--seed", "--model")
+
+
+def test_na_marks_the_rows_to_predict_only_if_no_label_is_empty_and_most_are_na():
+    table = make_partly_labelled_table(24).fillna("NA")
+    assert kw2v.classify_texts(table, "topic", vectors="random").summary["predicted_rows"] > 500
+    with pytest.raises(kw2v.Kw2vError, match="'NA' may be a class or a missing label"):
+        kw2v.classify_texts(table[:30], "topic")
+
+
+def test_repeated_texts_are_counted_once():
+    texts = [" ".join(words[start : start + 3]) for words in TOPIC_WORDS for start in (0, 3, 6)]
+    retweets = [f"RT @user{number}: {text}" for number in range(25) for text in texts]
+    table = pd.DataFrame({"text": retweets, "label": np.tile(np.repeat(TOPIC_NAMES, 3), 25)})
+    validation = kw2v.classify_texts(table, vectors="random").summary["validation"]
+    assert validation["texts"] == 12
+    assert validation["accuracy_interval"][0] < 0.25  # No two distinct texts share a word.
+
+
+def test_input_is_never_an_output(cli):
+    make_partly_labelled_table(24).to_csv("in.csv", index=False)
+    cli("classify", "in.csv", "-o", "in.csv", "--overwrite").assert_error("is an input")
+    cli("sentiment", "train", "in.csv", "--mistakes", "in.csv", "--overwrite").assert_error("is an input")
+    cli("sentiment", "predict", "model", "in.csv", "-o", "in.csv", "--overwrite").assert_error("is an input")
 
 
 def test_table_without_labels_is_refused():

@@ -53,7 +53,6 @@ def test_numeric_labels_are_parsed_as_integers(tmp_path):
         ("text,a,b\n" + "a good film,x,1\na bad film,y,0\n" * 3, "could be the label: 'a', 'b'"),
         ("text,label\n", "no rows of data"),
         ("text,label\n" + "a good film,1\n" * 30 + "a bad film,#DIV/0!\n", "line 32: the label '#DIV/0!'"),
-        ("text,label\na good film,pos\na bad film,NA\n", "line 3: the label is missing"),
         ("category,rating,review\nx,1,a good film\ny,2,a bad film\n", "'category', 'rating'"),
         ("category,grade,review\n" + "x,1,a good film\ny,2,a bad film\n" * 3, "'category', 'grade'"),
         ("", "no rows of data"),
@@ -105,6 +104,25 @@ def test_label_variants_are_one_class(variant):
     labels = [*LABELS, variant]
     frame = pd.DataFrame({"text": [*TEXTS, "one more fine film"], "label": labels})
     assert kw2v.read_labelled(frame).labels == [*LABELS, "good"]
+
+
+@pytest.mark.parametrize(
+    "labels", [["NA", "EU", "null", "None"], ["01", "1", "010", "10"], ["1,000", "1", "+1", "1e0"]]
+)
+def test_labels_are_read_as_written(labels, tmp_path):
+    content = pd.DataFrame({"text": TEXTS[:8], "label": labels * 2}).to_csv(index=False)
+    assert kw2v.read_labelled(write_input_file(tmp_path, content)).labels == labels * 2
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [([[0, 1, 1], [1, 0, 0], [0, 0, 0]], ["1;2", "0", "[]"]), ([["b", "a, c"], ["b"], []], ["b;a, c", "b", "[]"])],
+)
+def test_indicator_and_empty_lists_are_label_sets(cells, expected, suffix, tmp_path):
+    table = pd.DataFrame({"text": TEXTS[:3], "label": cells})
+    content = table.to_csv(index=False) if suffix == "csv" else table.to_json(orient="records", lines=True)
+    assert kw2v.read_labelled(write_input_file(tmp_path, content, f"table.{suffix}")).labels == expected
 
 
 def test_punctuation_labels_stay_distinct():

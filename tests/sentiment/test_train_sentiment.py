@@ -1,5 +1,6 @@
 """`train_sentiment` and the `sentiment` command."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -97,23 +98,34 @@ def test_refit_learns_the_held_out_rows_and_keeps_the_score():
 def test_zero_test_share_trains_on_every_row(cli):
     TABLE.to_csv("train.csv", index=False)
     stdout = cli("sentiment", "train", "train.csv", "--test-share", 0, "--vectors", "random", "-o", "out").stdout
-    assert "Trained on all 300 texts" in stdout
-    assert "Cross-validated accuracy on 300 labelled texts: 1.000" in stdout
+    assert "from 300 labelled texts" in stdout
+    assert re.search(r"Cross-validated accuracy on \d+ distinct labelled texts: 1.000", stdout)
 
 
 def test_multi_label_cells_train_a_multi_label_model(cli):
-    make_tickets(300).to_csv("tickets.csv", index=False)
+    thanks = [f"thanks {word} with my account" for word in "please help again today".split()]
+    table = pd.concat([make_tickets(300), pd.DataFrame({"text": thanks * 5, "label": "[]"})])
+    table.to_csv("tickets.csv", index=False)
     result = cli("sentiment", "train", "tickets.csv", "--vectors", "random", "-o", "out")
     assert "micro-F1" in result.stdout
     classifier = kw2v.SentimentClassifier.load("out")
     assert classifier.classes_.tolist() == list(ISSUE_WORDS)
-    texts = ["please help with my parcel and invoice", "help with my password today"]
-    expected = ["billing;shipping", "login"]
+    texts = ["please help with my parcel and invoice", "help with my password today", "thanks with my account"]
+    expected = ["billing;shipping", "login", ""]
     assert kw2v.predict_sentiment("out", texts)["predicted"].tolist() == expected
-    assert classifier.score(texts, ["shipping;billing", "login;billing"]) == pytest.approx(2 * 3 / (3 + 4))
+    assert classifier.score(texts, ["shipping;billing", "login;billing", []]) == pytest.approx(2 * 3 / (3 + 4))
     served = tf.saved_model.load("out/saved_model").serve(texts)
     assert [label.decode() for label in served["label"].numpy()] == expected
     np.testing.assert_allclose(served["probabilities"], classifier.predict_proba(texts), atol=1e-5)
+
+
+def test_indicator_matrix_is_fitted_and_predicted():
+    table = make_tickets(120)
+    targets = table["label"].str.get_dummies(";").assign(absent=0).to_numpy()
+    classifier = kw2v.SentimentClassifier(vectors="random").fit(table["text"], targets)
+    assert classifier.classes_.tolist() == [0, 1, 2, 3]
+    np.testing.assert_array_equal(classifier.predict(table["text"]), targets)
+    assert classifier.score(table["text"], targets) == 1
 
 
 def test_network_learns_two_independent_labels():

@@ -1,5 +1,7 @@
 """Encoding label cells as a target matrix, and decoding probabilities to label cells."""
 
+import ast
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +17,8 @@ from kw2v.sentiment.settings import MAX_CLASSES
 LABEL_SEPARATOR = ";"  # Joins the classes that a multi-label model predicts.
 _INPUT_SEPARATORS = (";", "|", ",")
 _LABEL_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[1-9]\d*+(?:\.0*)?|0(?:\.0*)?(?!\d)""")
+_LIST_LITERAL = re.compile(rf"\[\s*(?:(?:{_LIST_ITEM.pattern}),?\s*)*\]")  # As Python, NumPy or JSON writes a list.
 
 
 class Labels(NamedTuple):
@@ -27,17 +31,18 @@ class Labels(NamedTuple):
         """The index of each text's first class."""
         return self.targets.argmax(axis=1)
 
+    @property
+    def has_empty_rows(self) -> bool:
+        """Whether a text has no class, which only multi-label targets permit."""
+        return not self.targets.any(axis=1).all()
+
     def select_rows(self, rows: IntArray | BoolArray) -> Labels:
         return self._replace(targets=self.targets[rows])
 
 
-def normalize_label(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).replace("−", "-").split())
-
-
 def get_label_key(label: object) -> str:
     """Return a key that is equal for the variants of one label, such as "Negative" and "negative."."""
-    text = normalize_label(str(label)).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).replace("−", "-").casefold().split())
     return text.rstrip(".,;:。 ") or text
 
 
@@ -49,11 +54,22 @@ def unify_label_variants(labels: Sequence[str]) -> list[str]:
     return [key_to_label[keys[label]] for label in labels]
 
 
+def parse_list_literal(cell: object) -> object:
+    """Return the list that a string such as "['a', 'b']" denotes, and any other `cell` unchanged."""
+    if isinstance(cell, str) and _LIST_LITERAL.fullmatch(cell):
+        return list(map(ast.literal_eval, _LIST_ITEM.findall(cell)))
+    return cell
+
+
+def is_indicator_matrix(cells: Sequence[Any]) -> bool:
+    """Return True if `cells` are lists of one length that hold only zeros and ones: a column for each class."""
+    are_indicators = all(isinstance(cell, list | tuple | np.ndarray) and set(cell) <= {0, 1} for cell in cells)
+    return are_indicators and len(set(map(len, cells))) == 1 and len(cells[0]) > 1
+
+
 def _split_cell(cell: object, separator: str | None) -> list[str]:
-    if isinstance(cell, _LABEL_COLLECTIONS):
-        return list(map(str, cell))
-    parts = str(cell).split(separator) if separator else []
-    return [label for label in map(str.strip, parts) if label] or [str(cell)]
+    parts = cell if isinstance(cell, _LABEL_COLLECTIONS) else str(cell).split(separator or "\0")
+    return [label for part in parts if (label := str(part).strip())]
 
 
 def _detect_separator(cells: set[str]) -> str | None:
@@ -71,24 +87,24 @@ def split_known_labels(cells: Iterable[object], classes: Array) -> list[list[str
     """Split each of `cells` at every separator that none of `classes` contains."""
     separators = set(_INPUT_SEPARATORS) - set("".join(classes))
     translation = str.maketrans(dict.fromkeys(separators, "\n"))
+    cells = map(parse_list_literal, cells)
     return [_split_cell(cell.translate(translation) if isinstance(cell, str) else cell, "\n") for cell in cells]
-
-
-def _read_cells(labels: Iterable[object], text_count: int) -> list[object]:
-    cells: list[Any] = np.asarray(labels, object).tolist() if hasattr(labels, "__array__") else list(labels)
-    if len(cells) != text_count:
-        raise Kw2vError(f"Expected one label for each of {text_count:,} texts, got {len(cells):,} labels.")
-    if all(isinstance(cell, _LABEL_COLLECTIONS) and len(cell) == 1 for cell in cells):  # A one-column table.
-        cells = [next(iter(cell)) for cell in cells]
-    for index, cell in enumerate(cells):
-        if len(cell) == 0 if isinstance(cell, _LABEL_COLLECTIONS) else is_missing(cell):
-            raise Kw2vError(f"The label of text {index + 1} is missing. Label the text, or remove it.")
-    return cells
 
 
 def encode_labels(labels: Iterable[object], text_count: int, label_separator: str = "auto") -> Labels:
     """Validate and encode `labels`. The result is multi-label if a cell is a collection or a separator applies."""
-    cells = _read_cells(labels, text_count)
+    labels = labels.toarray() if hasattr(labels, "toarray") else labels
+    cells: list[Any] = np.asarray(labels, object).tolist() if hasattr(labels, "__array__") else list(labels)
+    if len(cells) != text_count:
+        raise Kw2vError(f"Expected one label for each of {text_count:,} texts, got {len(cells):,} labels.")
+    if label_separator != "none":
+        cells = list(map(parse_list_literal, cells))
+    if is_indicator_matrix(cells):
+        return Labels(np.arange(len(cells[0])), np.array(cells, bool), is_multi_label=True)
+    if all(isinstance(cell, _LABEL_COLLECTIONS) and len(cell) == 1 for cell in cells):  # A one-column table.
+        cells = [next(iter(cell)) for cell in cells]
+    if missing_rows := [row for row, cell in enumerate(cells) if is_missing(cell)]:
+        raise Kw2vError(f"The label of text {missing_rows[0] + 1} is missing. Label the text, or remove it.")
     separator = None if label_separator == "none" else label_separator
     if separator == "auto":
         separator = _detect_separator({cell for cell in cells if isinstance(cell, str)})
@@ -120,10 +136,10 @@ def compute_probabilities(scores: FloatArray, is_multi_label: bool) -> FloatArra
     return np.asarray(exponentials / exponentials.sum(axis=1, keepdims=True))
 
 
-def select_classes(probabilities: FloatArray, is_multi_label: bool) -> BoolArray:
-    """Mark each row's most probable class and, for a multi-label model, every other class above 0.5."""
+def select_classes(probabilities: FloatArray, is_multi_label: bool, allows_empty: bool = False) -> BoolArray:
+    """Mark each class above 0.5 of a multi-label model and, unless `allows_empty`, each row's most probable class."""
     is_selected = (probabilities > 0.5) & is_multi_label
-    is_selected[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
+    is_selected[np.arange(len(probabilities)), probabilities.argmax(axis=1)] |= not allows_empty
     return is_selected
 
 
@@ -135,5 +151,5 @@ def compute_cell_probabilities(probabilities: FloatArray, targets: BoolArray, is
 def decode_labels(labels: Labels) -> Array:
     """Return a cell for each text: its class or, for multi-label targets, its classes joined by `LABEL_SEPARATOR`."""
     if labels.is_multi_label:
-        return np.array([LABEL_SEPARATOR.join(labels.classes[row]) for row in labels.targets], str)
+        return np.array([LABEL_SEPARATOR.join(map(str, labels.classes[row])) for row in labels.targets], str)
     return labels.classes[labels.class_ids]

@@ -1,22 +1,34 @@
-"""Stratified splits that assign all duplicates of a text to the same partition."""
+"""Stratified splits that assign all near-copies of a text to the same partition."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
-from kw2v.arrays import BoolArray, IntArray, to_string_array
-from kw2v.text.batch_tokenizer import tokenize_texts
-from kw2v.text.tokenizer_config import DEFAULT_TOKENIZER_CONFIG
+from kw2v.arrays import BoolArray, IntArray, to_arrow, to_string_array
+from kw2v.documents.copies import assign_copy_ids, normalize_texts
+from kw2v.documents.index import DEFAULT_DUPLICATE_THRESHOLD
+from kw2v.documents.indexed_corpus import strip_markup
+from kw2v.documents.near_duplicates import find_near_duplicates
+
+_IGNORED_PATTERN = r"https?://\S+|@\w+|\pP"  # Reposts of one text differ in their links, handles and punctuation.
+# A larger group of distinct texts shares a template, such as a long footer. Merging it would leave little to split.
+_MAX_GROUP_FRACTION = 0.2
+_MIN_TEMPLATE_TEXTS = 10
 
 
 def assign_group_ids(texts: Sequence[str]) -> IntArray:
-    """Return consecutive ids that are equal for texts with the same tokens."""
-    batch = tokenize_texts(to_string_array(texts), DEFAULT_TOKENIZER_CONFIG)
-    token_rows = np.split(batch.indices, batch.offsets[1:-1])
-    keys = (row.tobytes() or unicodedata.normalize("NFC", text) for row, text in zip(token_rows, texts, strict=True))
-    key_to_id: dict[bytes | str, int] = {}
-    return np.array([key_to_id.setdefault(key, len(key_to_id)) for key in keys])
+    """Return ids that are equal for the texts that `kw2v duplicates` would call similar without any vectors."""
+    if not texts:
+        return np.zeros(0, int)
+    normalized = strip_markup(normalize_texts(to_string_array(texts)))
+    stripped = normalize_texts(pc.replace_substring_regex(normalized, _IGNORED_PATTERN, " "))
+    normalized = pc.if_else(pc.match_substring_regex(stripped, "."), stripped, normalized)
+    copy_ids = assign_copy_ids([normalized])
+    distinct_texts = normalized.take(to_arrow(np.unique(copy_ids, return_index=True)[1]))
+    group_ids = find_near_duplicates([distinct_texts], DEFAULT_DUPLICATE_THRESHOLD)[0]
+    is_template = np.bincount(group_ids) > max(_MAX_GROUP_FRACTION * len(group_ids), _MIN_TEMPLATE_TEXTS)
+    return np.where(is_template[group_ids], np.arange(len(group_ids)), group_ids)[copy_ids]
 
 
 def _shuffle_groups_by_class(group_ids: IntArray, class_ids: IntArray, seed: int) -> list[IntArray]:

@@ -1,21 +1,23 @@
 """Reading texts and their labels."""
 
 import dataclasses
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from kw2v.arrays import BoolArray, Float64Array
+from kw2v.arrays import Float64Array
 from kw2v.corpus.documents import join_text_columns
-from kw2v.errors import Kw2vError, format_value
-from kw2v.files.arrow_columns import is_list_type, to_token_lists
+from kw2v.errors import Kw2vError, format_count, format_value
+from kw2v.files.arrow_columns import is_list_type, to_python
 from kw2v.files.cell_types import (
     LABEL_NAMES,
     MISSING_VALUES,
     UNAMBIGUOUS_LABEL_NAMES,
+    format_cell,
     get_last_word,
     is_free_text,
     normalize_column_name,
@@ -23,19 +25,26 @@ from kw2v.files.cell_types import (
 from kw2v.files.columns import select_text_columns
 from kw2v.files.input_files import list_input_files
 from kw2v.files.json_records import build_table
-from kw2v.files.numbers import parse_decimal, parse_numbers
+from kw2v.files.numbers import parse_numbers
 from kw2v.files.paths import CLASS_SUFFIXES, InputData, PathLike, is_path, strip_compression_suffix
 from kw2v.files.read_options import ReadKeywords, ReadOptions, to_column_name
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
 from kw2v.files.readers import open_input
 from kw2v.files.records import Records, collect_records, read_records
 from kw2v.files.tables import InputTable
-from kw2v.sentiment.data.labels import LABEL_SEPARATOR, normalize_label, unify_label_variants
+from kw2v.sentiment.data.labels import (
+    LABEL_SEPARATOR,
+    get_label_key,
+    is_indicator_matrix,
+    parse_list_literal,
+    unify_label_variants,
+)
 from kw2v.sentiment.settings import MAX_CLASSES
 
-type LabelCells = list[int] | list[str]
+type LabelCell = int | str | list[str] | None  # None if the row has no label.
 
-_MIN_NUMERIC_FRACTION = 0.95  # Above this fraction of numeric labels, any other label is an error.
+_INTEGER = re.compile(r"(0|-?[1-9]\d{0,17})(?:[.,]00?)?")  # pandas writes 1 as 1.0. A code such as 010 is no integer.
+_MIN_INTEGER_FRACTION = 0.95  # Above this fraction of integer labels, a label without a digit is an error.
 _SPLIT_NAMES = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
 _NOTES_FILE_PREFIXES = ("readme", "license", "licence", "copying")
 _TOTAL_ROW_NAMES = ("total", "totals", "sum", "grandtotal")
@@ -43,26 +52,24 @@ _TOTAL_ROW_NAMES = ("total", "totals", "sum", "grandtotal")
 
 class LabelledTexts(NamedTuple):
     texts: list[str]
-    labels: LabelCells
+    labels: list[int | str]
     source: str  # A summary of what was read and what was skipped.
 
 
 class LabelledTable(NamedTuple):
     records: Records
-    texts: list[str]  # One for each record.
-    is_labelled: BoolArray  # Whether each record has a label.
-    labels: LabelCells  # One for each labelled record.
-    sample_weights: Float64Array  # One for each labelled record.
-    text_columns: tuple[str, ...]  # Empty if the table has no header.
+    texts: list[str]  # One for each record, like `labels` and `sample_weights`.
+    labels: list[LabelCell]
+    sample_weights: Float64Array
+    text_columns: tuple[str, ...]  # Empty, like `label_column`, if the table has no header.
+    label_column: str
 
 
-def _select_label_column(records: Records, name: str | None, excluded: Sequence[int]) -> int:
+def _detect_label_column(records: Records, excluded: Sequence[int]) -> int:
     table = records.table
-    if name is not None:
-        return table.get_column_index(name)
     names = {
-        index: name
-        for index, name in enumerate(table.column_names)
+        index: table.column_names[index]
+        for index in table.visible_indices
         if index not in excluded and table.get_non_empty_count(index)
     }
     value_counts = {
@@ -126,36 +133,66 @@ def _read_class_files(path: PathLike, read_options: ReadOptions) -> Records | No
     return collect_records([build_table(str(path), str(path), enumerate(rows, 1), [note])], statistics)
 
 
-def _read_label_cells(records: Records, index: int) -> list[str]:
+def _read_labels(records: Records, index: int, is_partly_labelled: bool) -> list[LabelCell]:
+    """Return each row's label as written, apart from the spelling variants of one class. An empty cell is None."""
     column = records.rows.column(index)
-    if is_list_type(column.type):
-        return list(map(LABEL_SEPARATOR.join, to_token_lists(column).to_pylist()))
-    return records.get_strings(index)
+    cells: list[Any] = to_python(column) if is_list_type(column.type) else records.get_strings(index)
+    if is_partly_labelled and "" not in cells and None not in cells:
+        cells = _replace_missing_markers(records, cells)
+    cells_by_row = {row: parse_list_literal(cell) for row, cell in enumerate(cells) if cell not in ("", None)}
+    if is_indicator_matrix(list(cells_by_row.values())):
+        cells_by_row = {row: np.flatnonzero(cell).tolist() for row, cell in cells_by_row.items()}  # type: ignore[arg-type]
+    labels: dict[int, LabelCell]
+    if any(isinstance(cell, list) and len(cell) != 1 for cell in cells_by_row.values()):
+        labels = {
+            row: list(map(format_cell, cell)) if isinstance(cell, list) else str(cell)
+            for row, cell in cells_by_row.items()
+        }
+    else:
+        labels = _parse_single_labels(records, {row: format_cell(cell) for row, cell in cells_by_row.items()})
+    return list(map(labels.get, range(len(cells))))
 
 
-def _parse_labels(cells: list[str], format_location: Callable[[int], str]) -> LabelCells:
-    """Return integers if all `cells` are integral numbers, such as "1.0", and otherwise normalized strings."""
-    labels = unify_label_variants(list(map(normalize_label, cells)))
-    label_to_number = {label: number for label in set(labels) if (number := parse_decimal(label, ",")) is not None}
-    numbers = [label_to_number[label] for label in labels if label in label_to_number]
-    if len(numbers) == len(labels) and all(number.is_integer() for number in numbers):
-        return list(map(int, numbers))
-    other_rows = [row for row, label in enumerate(labels) if label not in label_to_number and not label[0].isdigit()]
-    if other_rows and len(numbers) > _MIN_NUMERIC_FRACTION * len(labels):
+def _replace_missing_markers(records: Records, cells: list[str]) -> list[str]:
+    """Empty the `cells` that are markers such as R's NA, in a column that has no other rows to predict."""
+    marked_rows = [row for row, cell in enumerate(cells) if str(cell).lower() in MISSING_VALUES]
+    if 0 < len(marked_rows) <= len(cells) / 2:
         raise Kw2vError(
-            f"{format_location(other_rows[0])}: the label {format_value(labels[other_rows[0]])} is not a number like "
-            "the others. Correct or remove the row."
+            f"{records.format_location(marked_rows[0])}: {format_value(cells[marked_rows[0]])} may be a class or a "
+            "missing label, and no label is empty. Leave the labels to predict empty."
         )
-    return labels
+    return ["" if str(cell).lower() in MISSING_VALUES else cell for cell in cells]
 
 
-def _read_sample_weights(records: Records, name: str | None, is_labelled: BoolArray) -> Float64Array:
+def _parse_single_labels(records: Records, cells_by_row: dict[int, str]) -> dict[int, LabelCell]:
+    """Return integers if all cells are integers, and otherwise the most frequent spelling of each class."""
+    matches = {cell: _INTEGER.fullmatch(get_label_key(cell)) for cell in set(cells_by_row.values())}
+    integers: dict[int, LabelCell] = {
+        row: int(match[1]) for row, cell in cells_by_row.items() if (match := matches[cell])
+    }
+    if len(integers) == len(cells_by_row):
+        return integers
+    other_rows = [row for row, cell in cells_by_row.items() if not (row in integers or cell[:1].isdigit())]
+    if other_rows and len(integers) > _MIN_INTEGER_FRACTION * len(cells_by_row):
+        raise Kw2vError(
+            f"{records.format_location(other_rows[0])}: the label {format_value(cells_by_row[other_rows[0]])} is not "
+            "a number like the others. Correct or remove the row."
+        )
+    return dict(zip(cells_by_row, unify_label_variants(list(cells_by_row.values())), strict=True))
+
+
+def format_label_cell[Label](cell: Label | list[str]) -> Label | str:
+    """Join a list of classes as a multi-label model's predictions are joined."""
+    return LABEL_SEPARATOR.join(cell) if isinstance(cell, list) else cell
+
+
+def _read_sample_weights(records: Records, name: str | None) -> Float64Array:
     if name is None:
-        return np.ones(is_labelled.sum())
+        return np.ones(len(records))
     weights = parse_numbers([records.get_strings(records.table.get_column_index(name))], records.format_location)[0]
-    if len(invalid_rows := np.flatnonzero(is_labelled & ~(weights >= 0))):
+    if len(invalid_rows := np.flatnonzero(~(weights >= 0))):
         raise Kw2vError(f"{records.format_location(invalid_rows[0])}: the weight is missing or negative. Correct it.")
-    return np.asarray(weights[is_labelled], np.float64)
+    return np.asarray(weights, np.float64)
 
 
 def read_labelled_table(
@@ -164,11 +201,13 @@ def read_labelled_table(
     label: str | int | None = None,
     weights: str | int | None = None,
     *,
-    keep_all_rows: bool = False,
+    is_partly_labelled: bool = False,
+    trained_label: str | None = None,
 ) -> LabelledTable:
     """Read the columns `label` and `weights`, and the texts.
 
-    With `keep_all_rows`, every row is kept. Otherwise a row without text is skipped, and a missing label is an error.
+    If `is_partly_labelled`, every row is kept. Otherwise a row without text is skipped, and a missing label is refused.
+    A model's `trained_label` replaces the detection of `label`. If the table lacks that column, no row has a label.
     """
     label_name = to_column_name(label)
     weights_name = to_column_name(weights)
@@ -178,50 +217,59 @@ def read_labelled_table(
         records = _read_class_files(input_data, read_options)
     if records is None:
         records = read_records(
-            input_data, read_options, "a column of text and one of labels", keep_empty_rows=keep_all_rows
+            input_data, read_options, "a column of text and one of labels", keep_empty_rows=is_partly_labelled
         )
     table = records.table
-    named_indices = [table.get_column_index(name) for name in filter(None, (*read_options.columns, weights_name))]
-    label_index = _select_label_column(records, label_name, named_indices)
-    text_indices = select_text_columns(table, read_options, [label_index], allow_join=False)
-    if label_index in text_indices:
+    if label_name is None and trained_label is None:
+        named_indices = list(map(table.get_column_index, filter(None, (*read_options.columns, weights_name))))
+        label_indices = [_detect_label_column(records, named_indices)]
+    else:
+        label_name = label_name or (trained_label if trained_label in table.column_names else None)
+        label_indices = [table.get_column_index(label_name)] if label_name else []
+    text_indices = select_text_columns(table, read_options, label_indices, allow_join=False)
+    if set(label_indices) & set(text_indices):
         raise Kw2vError(
-            f"{table.format_columns([label_index])} cannot be both `label` and `column`. Change one of them."
+            f"{table.format_columns(label_indices)} cannot be both `label` and `column`. Change one of them."
         )
-    table.record_usage(records.statistics, text=text_indices, labels=[label_index])
-    if not keep_all_rows:
+    table.record_usage(records.statistics, text=text_indices, labels=label_indices)
+    if not is_partly_labelled:
         has_text = list(map(any, zip(*map(records.get_strings, text_indices), strict=True)))
         records = records.filter_rows(has_text, SkipReason.ROW_WITHOUT_TEXT)
         if records and normalize_column_name(records.get_strings(text_indices[0])[-1]) in _TOTAL_ROW_NAMES:
             records = records.filter_rows(np.arange(len(records)) < len(records) - 1, SkipReason.TOTAL_ROW)
-    cells = _read_label_cells(records, label_index)
-    is_labelled = np.array([cell.lower() not in MISSING_VALUES for cell in cells], bool)
-    if not keep_all_rows and len(missing_rows := np.flatnonzero(~is_labelled)):
-        count_suffix = f" and on {len(missing_rows) - 1:,} more" if len(missing_rows) > 1 else ""
+    labels = _read_labels(records, label_indices[0], is_partly_labelled) if label_indices else [None] * len(records)
+    if not is_partly_labelled and None in labels:
         raise Kw2vError(
-            f"{records.format_location(missing_rows[0])}: the label is missing here{count_suffix}. "
-            "Label or remove those rows, or fill them in with kw2v classify."
+            f"{records.format_location(labels.index(None))}: the label is missing, in "
+            f"{format_count(labels.count(None), 'row')} in all. Label or remove them, or use kw2v classify."
         )
-    rows = np.flatnonzero(is_labelled)
     return LabelledTable(
         records,
         join_text_columns(records.rows, text_indices).to_pylist(),
-        is_labelled,
-        _parse_labels([cells[row] for row in rows], lambda index: records.format_location(rows[index])),
-        _read_sample_weights(records, weights_name, is_labelled),
+        labels,
+        _read_sample_weights(records, weights_name),
         tuple(table.column_names[index] for index in text_indices if table.has_header),
+        "".join(table.column_names[index] for index in label_indices if table.has_header),
     )
 
 
 def read_labelled(
     source: InputData, label: str | int | None = None, **read_keywords: Unpack[ReadKeywords]
 ) -> LabelledTexts:
-    """Return the texts of `source`, their labels, and a summary of what was read.
+    """Read texts and their labels.
 
-    `source`: a table, a DataFrame, a file of fastText's `__label__` lines, or a directory whose subdirectories or
-    files are named by class.
-    `label`: the column of labels, if it is ambiguous.
-    `read_keywords`: `column`, `encoding` and `separator`.
+    Args:
+        source: A table, a DataFrame, a file of fastText's `__label__` lines, or a directory whose subdirectories or
+            files are named by class.
+        label: The column of labels, if it is ambiguous.
+        **read_keywords: `column`, `encoding`, `separator` and `header`. By default they are detected.
+
+    Returns:
+        The `texts`, their `labels`, and `source`, a summary of what was read. A list of classes is joined by ";".
+
+    Raises:
+        Kw2vError: If a column is ambiguous, or a label is missing.
     """
     table = read_labelled_table(source, ReadOptions.from_keywords(**read_keywords), label)
-    return LabelledTexts(table.texts, table.labels, table.records.statistics.format_summary())
+    labels = ["[]" if cell == [] else format_label_cell(cell) for cell in table.labels if cell is not None]
+    return LabelledTexts(table.texts, labels, table.records.statistics.format_summary())

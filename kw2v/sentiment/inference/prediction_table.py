@@ -55,7 +55,7 @@ def decode_inference(predictor: Predictor, inference: Inference) -> Predictions:
     )
 
 
-def _warn_of_domain_shift(predictor: Predictor, token_count: int, training_token_count: int) -> None:
+def warn_of_domain_shift(predictor: Predictor, token_count: int, training_token_count: int) -> None:
     oov_count = token_count - training_token_count
     training_vocabulary = predictor.metadata.training_vocabulary
     training_oov_rate = 1 - training_vocabulary.token_fraction if training_vocabulary else _DEFAULT_OOV_RATE
@@ -86,10 +86,8 @@ def iter_predictions(
     def predict_batch(batch: RowBatch) -> PredictionBatch:
         texts = to_strings(batch.documents).to_pylist()
         inference = predictor.infer(texts, threads=1)
-        reasons = None
-        if explain:
-            classifiable_texts = np.where(inference.is_classifiable, np.array(texts, object), "").tolist()
-            reasons = predictor.explain(classifiable_texts, _REASON_COUNT, threads)
+        classifiable_texts = np.where(inference.is_classifiable, np.array(texts, object), "").tolist()
+        reasons = predictor.explain(classifiable_texts, _REASON_COUNT, threads) if explain else None
         token_counts.append((inference.token_counts.sum(), inference.training_token_counts.sum()))
         return PredictionBatch(batch.rows, texts, decode_inference(predictor, inference), reasons)
 
@@ -100,7 +98,7 @@ def iter_predictions(
     if not token_counts:
         raise Kw2vError("There are no texts. Pass a text, or a file of texts.")
     log_progress(f"Read {reader.statistics.format_summary()}", verbose and bool(reader.statistics.format_sources()))
-    _warn_of_domain_shift(predictor, *np.sum(token_counts, axis=0))
+    warn_of_domain_shift(predictor, *np.sum(token_counts, axis=0))
 
 
 def build_prediction_table(predictor: Predictor, batch: PredictionBatch) -> pa.Table:

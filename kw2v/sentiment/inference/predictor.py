@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,13 @@ from kw2v.sentiment.inference.attribution import find_top_attributions
 from kw2v.sentiment.inference.batch_parallelism import map_batches
 from kw2v.sentiment.inference.ngram_features import compute_ngram_scores, extract_ngram_features, list_character_ngrams
 from kw2v.sentiment.inference.numpy_network import compute_network_scores
+from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 from kw2v.sentiment.inference.tokens import TokenizedTexts, slice_texts, tokenize_with_ids
 from kw2v.settings import resolve_thread_count
 from kw2v.text.special_tokens import FIRST_WORD_ID, UNKNOWN_ID
 from kw2v.text.subwords import NGRAM_SIZES
 from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
-
-if TYPE_CHECKING:
-    from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 
 _CHARACTERS_PER_BATCH = 2**19
 _MAX_SERIAL_TOKENS = 100  # Up to this count, a loop is faster than Arrow's search of the subword n-grams.
@@ -43,7 +41,7 @@ class Inference(NamedTuple):
 class Predictor:
     """A text's logits are the sum of the members' scores. `weights` holds:
 
-    - `bias`;
+    - `bias`, which includes any `class_offsets`;
     - for n-grams, `ngram_weights` and `ngram_kernel`;
     - for the embedding head, `word_weights`, `embedding_mean` and `embedding_kernel`;
     - for the network, `learned/indices`, `learned/embeddings`, and the weights of its stock layers.
@@ -123,8 +121,9 @@ class Predictor:
         return compute_probabilities(scores, self.metadata.config.is_multi_label)
 
     def select_labels(self, probabilities: FloatArray) -> Labels:
-        is_multi_label = self.metadata.config.is_multi_label
-        return Labels(self.classes, select_classes(probabilities, is_multi_label), is_multi_label)
+        config = self.metadata.config
+        targets = select_classes(probabilities, config.is_multi_label, config.allows_empty)
+        return Labels(self.classes, targets, config.is_multi_label)
 
     def explain(self, texts: Sequence[str], word_count: int, threads: int | None = None) -> list[list[str]]:
         return find_top_attributions(lambda variants: self.infer(variants, threads).scores, texts, word_count)

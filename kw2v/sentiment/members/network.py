@@ -16,10 +16,10 @@ from kw2v.sentiment.data.training_data import TrainingData
 from kw2v.sentiment.inference.numpy_network import compute_network_scores
 from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.inference.tokens import TokenizedTexts, tokenize_with_ids
-from kw2v.sentiment.network import build_sequence_network, get_network_weights
+from kw2v.sentiment.network import build_sequence_network, name_variables
 from kw2v.sentiment.settings import SentimentSettings
 from kw2v.text.special_tokens import FIRST_WORD_ID, PAD_ID
-from kw2v.training.fit_loop import disable_autotuning
+from kw2v.training.tf_data import disable_autotuning
 
 # These were chosen by validation inside the training texts of the data sets in docs/benchmarks.md.
 _BATCH_SIZE = 64
@@ -33,6 +33,29 @@ _MIN_EPOCHS = 2
 _MIN_PATIENCE_EPOCHS = 2
 _MIN_PATIENCE_STEPS = 150
 _BATCHES_PER_SORT = 50  # Texts are sorted by length within this many batches, so batches vary between epochs.
+
+
+def _create_optimizer() -> keras.optimizers.MultiOptimizer:
+    """Return Adam and, for the learned embeddings, Adagrad, whose update is sparse."""
+    # A near-zero initial accumulator makes a rare word's first update equal to the full learning rate.
+    adagrad = keras.optimizers.Adagrad(
+        _EMBEDDING_LEARNING_RATE, initial_accumulator_value=1e-8, epsilon=1e-12, name="adagrad"
+    )
+    adam = keras.optimizers.Adam(_LEARNING_RATE, global_clipnorm=1.0, name="adam")
+    return keras.optimizers.MultiOptimizer(keras.optimizers.OptimizerMap(adam, {".*/table": adagrad}))
+
+
+def _create_cosine_decay(optimizer: keras.optimizers.MultiOptimizer, step_count: int) -> keras.callbacks.Callback:
+    """Decay the rates by a factor at each step. A `CosineDecay` schedule would stop other callbacks setting them."""
+    cosines = 1 + np.cos(np.pi * np.arange(step_count) / step_count)
+    factors = iter([1, *(cosines[1:] / cosines[:-1])])
+
+    def decay_rates(batch: int, logs: object = None) -> None:
+        factor = next(factors, 1)
+        for inner_optimizer in optimizer.optimizers:
+            inner_optimizer.learning_rate = factor * inner_optimizer.learning_rate.numpy()
+
+    return keras.callbacks.LambdaCallback(on_train_batch_begin=decay_rates)
 
 
 def _create_dataset(
@@ -126,20 +149,18 @@ def fit_network(
         validation_batches = _create_dataset(tokens, data, validation_rows, 4 * _BATCH_SIZE, None)
         steps_per_epoch = len(training_batches)
         epochs = settings.epochs
-        learning_rate = _LEARNING_RATE
-        embedding_learning_rate = None
-        patience = None
+        optimizer = patience = None
         if is_combined:
             step_count = _FINE_TUNING_STEP_COUNT if fine_tune else _FROZEN_STEP_COUNT
             epochs = min(epochs, max(_MIN_EPOCHS, round(step_count / steps_per_epoch)))
-            learning_rate = keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, epochs * steps_per_epoch)
-            embedding_learning_rate = keras.optimizers.schedules.CosineDecay(
-                _EMBEDDING_LEARNING_RATE, epochs * steps_per_epoch
-            )
+            optimizer = _create_optimizer()
+            callbacks = [*callbacks, _create_cosine_decay(optimizer, epochs * steps_per_epoch)]
         else:
             patience = max(_MIN_PATIENCE_EPOCHS, _MIN_PATIENCE_STEPS // steps_per_epoch)
         model = _build_training_model(network, tokens, token_vectors)
-        compile_classifier(model, config.class_count, learning_rate, embedding_learning_rate, config.is_multi_label)
+        compile_classifier(
+            model, config.class_count, _LEARNING_RATE, is_multi_label=config.is_multi_label, optimizer=optimizer
+        )
         if verbose:
             callbacks = [*callbacks, keras.callbacks.LambdaCallback(on_epoch_end=_log_epoch)]
         metadata.history = fit_with_early_stopping(
@@ -147,9 +168,9 @@ def fit_network(
         )
     # A binary network has one logit, for the second class: the softmax of (0, z) is the sigmoid of z.
     logits_to_classes = np.eye(config.class_count, dtype=np.float32)[-network.output_shape[1] :]
-    predictor.weights |= {**get_network_weights(network), "blend/0": logits_to_classes}
+    predictor.weights |= {name: variable.numpy() for name, variable in name_variables(network.layers).items()}
+    predictor.weights["blend/0"] = logits_to_classes
     scores = np.zeros(data.labels.targets.shape, np.float32)
     tokens = tokenize_with_ids(vocabulary, data.select_rows(validation_rows).texts).truncate(config.max_tokens)
-    token_vectors = predictor.embed_tokens(tokens)
-    scores[validation_rows] = compute_network_scores(tokens, token_vectors, predictor.weights, config)
+    scores[validation_rows] = compute_network_scores(tokens, predictor.embed_tokens(tokens), predictor.weights, config)
     return scores

@@ -1,9 +1,9 @@
 """Active learning: selecting the unlabelled texts whose predictions are most uncertain."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from kw2v.arrays import FloatArray, IntArray
 from kw2v.sentiment.data.splits import assign_group_ids
@@ -22,11 +22,8 @@ def select_uncertain_rows(
     else:
         boundaries = np.sort(np.argsort(probabilities, axis=1)[:, -2:], axis=1)  # The two most probable classes.
         margins = np.ptp(np.take_along_axis(probabilities, boundaries, axis=1), axis=1)
-    first_rows = np.unique(assign_group_ids(texts), return_index=True)[1]
-    candidates = first_rows[np.argsort(margins[first_rows], kind="stable")[: _CANDIDATES_PER_SELECTION * count]]
-    boundary_counts: Counter[bytes] = Counter()
-    ranks = []
-    for boundary in boundaries[candidates]:
-        ranks.append(boundary_counts[boundary.tobytes()])
-        boundary_counts[boundary.tobytes()] += 1
-    return candidates[np.argsort(ranks, kind="stable")[:count]]
+    order = np.argsort(margins, kind="stable")[: np.isfinite(margins).sum()]  # NaN sorts last.
+    candidates = order[~pd.Index(texts)[order].duplicated()][: _CANDIDATES_PER_SELECTION * count]
+    candidates = candidates[~pd.Index(assign_group_ids([texts[row] for row in candidates])).duplicated()]
+    ranks = pd.DataFrame(boundaries[candidates]).groupby(list(range(boundaries.shape[1]))).cumcount()
+    return np.asarray(candidates[np.argsort(ranks, kind="stable")[:count]])

@@ -44,6 +44,6 @@ def predict_with_baseline(
     model = LinearSVC(C=0.5, class_weight=class_weight, random_state=0)
     if labels.is_multi_label:
         scores = OneVsRestClassifier(model).fit(training_features, labels.targets).decision_function(test_features)
-        return labels._replace(targets=select_classes(compute_probabilities(scores, True), True))
+        return labels._replace(targets=select_classes(compute_probabilities(scores, True), True, labels.has_empty_rows))
     class_ids = model.fit(training_features, labels.class_ids).predict(test_features)
     return labels._replace(targets=np.eye(len(labels.classes), dtype=bool)[class_ids])

@@ -72,10 +72,9 @@ def fit_member_weights(
     return dict(zip(member_scores, weights.tolist(), strict=True))
 
 
-def assign_linear_weights(predictor: Predictor, fits: Mapping[str, LinearFit], class_weights: FloatArray) -> None:
+def assign_linear_weights(predictor: Predictor, fits: Mapping[str, LinearFit]) -> None:
     """Store `fits` in `predictor`, each scaled by its member's weight."""
-    # Add each log class weight to the bias. Weighting the loss would have little effect, since it is near zero.
-    weights = {"bias": np.log(np.maximum(class_weights, 1e-30)).astype(np.float32)}
+    weights = {"bias": predictor.weights["class_offsets"].copy()}
     for name, fit in fits.items():
         member_weight = predictor.metadata.member_weights[name]
         kernel_name = "ngram_kernel" if name == NGRAMS else "embedding_kernel"

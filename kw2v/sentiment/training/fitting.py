@@ -4,20 +4,21 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kw2v.arrays import Float32Array, FloatArray, IntArray, to_string_array
-from kw2v.sentiment.config import DENSE_SIZES, ClassifierConfig, ClassifierMetadata, TrainingVocabulary
-from kw2v.sentiment.data.labels import compute_probabilities
-from kw2v.sentiment.data.splits import assign_folds, assign_group_ids
-from kw2v.sentiment.data.training_data import TrainingData, Validation
+from kw2v.sentiment.config import ClassifierConfig, ClassifierMetadata, TrainingVocabulary
+from kw2v.sentiment.data.splits import assign_folds
+from kw2v.sentiment.data.training_data import TrainingData
+from kw2v.sentiment.inference.batch_parallelism import limit_blas_threads
 from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder
 from kw2v.sentiment.members.linear import LinearFit
 from kw2v.sentiment.members.ngrams import NgramMember
 from kw2v.sentiment.settings import MIN_LONG_TEXT_TOKENS, SentimentSettings
+from kw2v.sentiment.training.class_weights import ClassWeight, compute_class_offsets, fit_size_offsets
 from kw2v.sentiment.training.ensemble import (
     EMBEDDINGS,
     NETWORK,
@@ -30,11 +31,9 @@ from kw2v.sentiment.training.ensemble import (
 from kw2v.settings import resolve_thread_count
 from kw2v.text.special_tokens import FIRST_WORD_ID, UNKNOWN_ID
 from kw2v.training.downstream_vectors import select_words
+from kw2v.training.keras_types import Callbacks
 from kw2v.vectors.subwords import Subwords
 from kw2v.vectors.word_vectors import WordVectors
-
-if TYPE_CHECKING:
-    from keras.callbacks import Callback
 
 # These were chosen by validation inside the training texts of the data sets in docs/benchmarks.md.
 _FILTER_COUNTS = (96, 96)
@@ -50,6 +49,14 @@ _MAX_UNLABELLED_TEXTS = 20_000  # The linear members use a sample of this size. 
 _MAX_SOURCE_WORDS = 200_000  # The maximum number of words of `source_vectors` stored besides the training words.
 _MIN_BUCKETS = 2**15
 _MAX_NGRAM_WEIGHTS = 2**23
+
+
+class Validation(NamedTuple):
+    """The out-of-fold class probabilities of the labelled texts at `rows`."""
+
+    rows: IntArray
+    probabilities: FloatArray
+    fold_count: int
 
 
 class _StoredVocabulary(NamedTuple):
@@ -95,8 +102,8 @@ def _choose_config(
         feature_group_count=0,
         bucket_count=1,
         uses_rolling_hash=True,
-        dense_sizes=DENSE_SIZES,
         is_multi_label=data.labels.is_multi_label,
+        allows_empty=data.labels.has_empty_rows,
     )
     if settings.architecture != "combined":
         return config
@@ -123,7 +130,7 @@ def _sample_unlabelled_texts(data: TrainingData, seed: int) -> TrainingData:
 def _assign_validation_folds(config: ClassifierConfig, data: TrainingData, cross_validate: bool, seed: int) -> IntArray:
     """Return the fold of each labelled text, or -1 if it is never held out."""
     fold_count = _NETWORK_FOLD_COUNT if config.has_network else _FOLD_COUNT
-    folds = assign_folds(assign_group_ids(data.texts), data.labels.class_ids, fold_count, seed)
+    folds = assign_folds(data.group_ids, data.labels.class_ids, fold_count, seed)
     if config.has_network:
         used_fold_count = 1
         if len(folds) < _MIN_TEXTS_PER_CLASS * config.class_count:
@@ -145,28 +152,32 @@ def _skip_unweighted_members(predictor: Predictor) -> None:
         predictor.sentence_encoder = None
 
 
+@limit_blas_threads()
 def fit_predictor(
     data: TrainingData,
     source_vectors: WordVectors,
     settings: SentimentSettings,
     *,
-    class_weights: FloatArray,
+    class_weight: ClassWeight,
     fine_tune: bool,
     sentence_encoder: SentenceEncoder | None,
     cross_validate: bool,
-    callbacks: Sequence[Callback],
+    callbacks: Callbacks,
     verbose: bool,
 ) -> tuple[Predictor, Validation]:
     """Fit every ensemble member, and fit the member weights to their scores on held-out folds."""
+    class_offsets = compute_class_offsets(class_weight, data.labels)
     stored = _build_stored_vocabulary(source_vectors, data.all_texts, rescale=True)
     config = _choose_config(settings, data, stored, sentence_encoder is not None)
-    metadata = ClassifierMetadata(config, stored.training_vocabulary)
+    metadata = ClassifierMetadata(
+        config, stored.training_vocabulary, text_columns=data.text_columns, label_column=data.label_column
+    )
     weights = {"word_weights": stored.word_weights}
     predictor = Predictor(data.labels.classes, metadata, stored.vectors, weights, sentence_encoder)
     data = _sample_unlabelled_texts(data, settings.seed)
     if sentence_encoder:
         metadata.sentence_model = sentence_encoder.reference
-        sentence_encoder.cache_texts(data.all_texts, verbose)
+        sentence_encoder.encode(data.all_texts, verbose, cache=True)
     folds = _assign_validation_folds(config, data, cross_validate, settings.seed)
     fold_ids = range(folds.max() + 1)
     member_scores: dict[str, Float32Array] = {}
@@ -198,14 +209,17 @@ def fit_predictor(
         metadata.member_weights = fit_member_weights(validation_scores, labels, sentence_encoder is not None)
     if config.has_network:
         predictor.weights["blend/0"] *= metadata.member_weights[NETWORK]
-    assign_linear_weights(predictor, fits, class_weights)
+    scores = np.sum([metadata.member_weights[name] * scores for name, scores in validation_scores.items()], axis=0)
+    if class_weight == "auto" and len(rows) and not config.is_multi_label:
+        class_offsets = np.maximum(class_offsets, fit_size_offsets(scores, data.sample_weights @ data.labels.targets))
+    predictor.weights["class_offsets"] = class_offsets.astype(np.float32)
+    assign_linear_weights(predictor, fits)
     _skip_unweighted_members(predictor)
-    scores = sum(metadata.member_weights[name] * scores for name, scores in validation_scores.items())
-    probabilities = predictor.compute_probabilities(scores + np.log(np.maximum(class_weights, 1e-30)))
-    return predictor, Validation(rows, probabilities, len(fold_ids))
+    return predictor, Validation(rows, predictor.compute_probabilities(scores + class_offsets), len(fold_ids))
 
 
-def refit_linear_members(predictor: Predictor, data: TrainingData, class_weights: FloatArray) -> Predictor:
+@limit_blas_threads()
+def refit_linear_members(predictor: Predictor, data: TrainingData) -> Predictor:
     """Return a copy of `predictor` in which only the vocabulary and the linear members are refitted on `data`."""
     stored = _build_stored_vocabulary(predictor.vectors, data.all_texts, rescale=False)
     vocabulary = stored.vectors.vocabulary
@@ -218,13 +232,13 @@ def refit_linear_members(predictor: Predictor, data: TrainingData, class_weights
     refitted = dataclasses.replace(predictor, metadata=metadata, vectors=stored.vectors, weights=weights)
     members = create_linear_members(refitted, data)
     fits = {name: member(np.ones(len(data.texts), bool)) for name, member in members.items()}
-    assign_linear_weights(refitted, fits, class_weights)
+    assign_linear_weights(refitted, fits)
     return refitted
 
 
+@limit_blas_threads()
 def cross_validate_ngrams(predictor: Predictor, data: TrainingData, seed: int) -> FloatArray:
     """Return the n-gram member's out-of-fold class probabilities for each labelled text."""
-    folds = assign_folds(assign_group_ids(data.texts), data.labels.class_ids, _NETWORK_FOLD_COUNT, seed)
+    folds = assign_folds(data.group_ids, data.labels.class_ids, _NETWORK_FOLD_COUNT, seed)
     scores = compute_out_of_fold_scores(NgramMember(predictor, data).fit, data.labels, folds, range(folds.max() + 1))
-    probabilities = compute_probabilities(scores, data.labels.is_multi_label)
-    return np.where(folds[:, None] >= 0, probabilities, data.labels.targets)
+    return np.where(folds[:, None] >= 0, predictor.compute_probabilities(scores), data.labels.targets)
