@@ -19,7 +19,6 @@ from benchmarks.harness import Benchmark, ResultRow, measure_best_seconds, run_c
 from benchmarks.pretrained import read_texts
 from kw2v.arrays import FloatArray, IntArray
 from kw2v.pretrained.sentence_models import load_sentence_model
-from kw2v.training.auto_settings import DOCUMENT_WINDOW
 from kw2v.vectors.neighbours import l2_normalize
 
 _RANKING_LENGTH = 11  # Ten hits, and the query's own row.
@@ -109,7 +108,7 @@ def run_kw2v(collection: Collection, index: kw2v.DocumentIndex) -> MethodResult:
 
 
 def _train_and_run_kw2v(sentence_model: str | None, collection: Collection) -> MethodResult:
-    training = kw2v.train(collection.texts, window=DOCUMENT_WINDOW)
+    training = kw2v.train(collection.texts, adjacent=0)
     index = kw2v.DocumentIndex(training, collection.texts, sentence_model=sentence_model)
     return run_kw2v(collection, index)
 

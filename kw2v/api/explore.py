@@ -28,7 +28,6 @@ from kw2v.report.texts_page import render_texts_page
 from kw2v.settings import FIELDS, Settings, SettingsOverrides, validate_number, validate_parameter_names
 from kw2v.storage.model_directory import TOPIC_NAMES_FILE, TOPICS_FILE, create_model_output, list_managed_files
 from kw2v.storage.schema import WORD2VEC
-from kw2v.training.auto_settings import DOCUMENT_WINDOW
 from kw2v.training.result import TrainingResult
 
 _PAGE_FILE = "texts.html"
@@ -116,7 +115,7 @@ def explore_corpus(
         day_first: Whether 01/02/2024 is in February, if the dates do not show it.
         verbose: Whether to show progress on standard error.
         **keywords: The read options `column`, `encoding`, `separator` and `header`, and the settings of `Word2Vec`.
-            `window` is 8 by default, which groups words by topic.
+            `adjacent` is 0 by default, which groups words by topic.
 
     Returns:
         An `Exploration`.
@@ -150,7 +149,7 @@ def explore_corpus(
         else:
             if _is_stream(corpus):
                 corpus, read_keywords = to_dataframe(rows.table), {"column": rows.text_columns}
-            training_keywords = {"window": DOCUMENT_WINDOW, "distributed": False, **overrides, **read_keywords}
+            training_keywords = {"adjacent": 0, "distributed": False, **overrides, **read_keywords}
             training = train(corpus, pretrained=pretrained, stop_words=stop_words, verbose=verbose, **training_keywords)
             vectors = training.vectors
 

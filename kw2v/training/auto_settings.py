@@ -9,8 +9,6 @@ import math
 
 from kw2v.settings import AUTO, Settings
 
-# For vectors that embed whole texts. An explicit window turns `adjacent` off, so words are grouped by topic alone.
-DOCUMENT_WINDOW = 8
 _LARGE_CORPUS_TOKENS = 4_000_000  # A smaller corpus gets a wider window, which yields more couples per token.
 _MAX_ADJACENT = 0.4
 _ADJACENT_TOKEN_LIMIT = 6_000_000
