@@ -12,6 +12,7 @@ from kw2v.settings import AUTO, Settings
 _LARGE_CORPUS_TOKENS = 4_000_000  # A smaller corpus gets a wider window, which yields more couples per token.
 _MAX_ADJACENT = 0.4
 _ADJACENT_TOKEN_LIMIT = 6_000_000
+_ADJACENT_FULL_WORD_COUNT = 1000  # A much smaller vocabulary is of items, with no function words.
 _ADJACENT_MEAN_COUNT_LIMIT = 150  # Occurrences per word: about 30 in 200,000 words of text, and 200 in baskets.
 _TOKENS_PER_THREAD = 400_000  # Tokens per thread and step: enough to amortize the Python overhead.
 _TOKENS_PER_CLUSTER_STEP = 400_000  # Divided among the workers, so a larger cluster merges more often.
@@ -35,7 +36,8 @@ def _choose_adjacent(settings: Settings, token_count: int, word_count: int) -> f
     if settings.window != AUTO or settings.sample != AUTO or settings.subwords:
         return 0.0
     sparsity = max(0, 1 - (token_count / word_count / _ADJACENT_MEAN_COUNT_LIMIT) ** 2)
-    return round(_MAX_ADJACENT * sparsity * max(0, 1 - token_count / _ADJACENT_TOKEN_LIMIT), 2)
+    variety = min(1, word_count / _ADJACENT_FULL_WORD_COUNT) ** 2
+    return round(_MAX_ADJACENT * sparsity * variety * max(0, 1 - token_count / _ADJACENT_TOKEN_LIMIT), 2)
 
 
 def resolve_auto_settings(

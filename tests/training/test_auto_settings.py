@@ -42,7 +42,8 @@ def test_default_neighbours_of_a_small_corpus_share_a_category(tmp_path):
         ({"window": 8, "adjacent": 0.1}, 200_000, 6000, True),
         ({"window": 8}, 200_000, 6000, False),
         ({"sample": 1e-3}, 200_000, 6000, False),
-        ({}, 35_000, 170, False),
+        ({}, 2400, 100, False),
+        ({}, 500_000, 2000, False),
         ({}, 17_000_000, 250_000, False),
     ],
 )
