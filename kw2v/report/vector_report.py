@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kw2v.analysis.evaluation import evaluate
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import write_atomically
+from kw2v.files.atomic_write import validate_outputs, write_atomically
 from kw2v.files.paths import PathLike, is_path
 from kw2v.report.words_page import render_words_page
 from kw2v.storage.loading import VectorsLike, resolve_vectors
@@ -22,12 +22,23 @@ def write_report(
     limit: int | None = None,
     encoding: str | None = None,
 ) -> Path:
-    """Write an offline page about the words of a `model`, and return its path.
+    """Write an offline page with a map of a model's words, a search for neighbours, and its scores.
 
-    `model`: `WordVectors`, or anything that `kw2v.load` opens with `table`, `limit` and `encoding`.
-    `output`: by default, report.html in the model directory. Any other file is replaced only with `overwrite`.
-    `tests`: files of analogies or word pairs to score.
-    `method`: the map's projection, "tsne" or "pca".
+    Args:
+        model: `WordVectors`, or a path that `kw2v.load` opens.
+        output: The HTML file. Defaults to report.html in the model directory, which is then replaced.
+        *tests: Files to score, as in `kw2v.evaluate`.
+        method: The map's projection, "tsne" or "pca".
+        overwrite: Replace `output` if it exists.
+        table: As in `kw2v.load`.
+        limit: As in `kw2v.load`.
+        encoding: As in `kw2v.load`.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        Kw2vError: If `output` is an input, exists without `overwrite`, or is needed and missing.
     """
     vectors = resolve_vectors(model, table, limit, encoding)
     model_path = Path(model).expanduser() if is_path(model) else None
@@ -35,6 +46,8 @@ def write_report(
     output_path = Path(output).expanduser() if output else directory and directory / "report.html"
     if not output_path:
         raise Kw2vError("Expected an `output`, because these vectors have no model directory for the page.")
+    is_model_page = directory and output_path.suffix == ".html"
+    validate_outputs([output], [None if is_model_page else model_path, *tests], overwrite)
     with write_atomically(output_path, overwrite or not output) as temporary_path:
         metadata = ModelDirectory.open(directory, WORD2VEC).metadata if directory else None
         title = model_path.resolve().name if model_path else output_path.stem
