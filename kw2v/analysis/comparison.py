@@ -33,9 +33,13 @@ class NeighbourPair(NamedTuple):
 class Comparison:
     """The result of `compare`.
 
-    `changed` has a row for each word that is frequent in both models, sorted by its `change` (0 to 2), largest first.
-    `only_first` and `only_second` list the words that are in only one vocabulary, most frequent first. Such a word is
-    absent from the other corpus, or below the `min_count` that the other model was trained with.
+    Attributes:
+        changed: A row for each word that is frequent in both models, sorted by its `change` (0 to 2), largest first.
+        only_first: The words that only the first vocabulary has, most frequent first. Such a word is absent from the
+            other corpus, or below the `min_count` that the other model was trained with.
+        only_second: The same for the second vocabulary.
+        first: The first model's vectors.
+        second: The second model's vectors.
     """
 
     changed: pd.DataFrame
@@ -46,14 +50,32 @@ class Comparison:
     _shared_vectors: MatrixPair  # The unit vectors of the words that are frequent in both models.
 
     def neighbours(self, word: str, topn: int = 8) -> NeighbourPair:
-        """Return the `topn` neighbours of `word` in each model, or an empty list where it is out of vocabulary."""
+        """Find a word's neighbours in each model.
+
+        Args:
+            word: A word of either model.
+            topn: The number of neighbours.
+
+        Returns:
+            The `first` and `second` lists of (word, cosine) pairs. A model without `word` gives an empty list.
+
+        Raises:
+            UnknownWordError: If neither model has `word`.
+        """
         if word not in self.first and word not in self.second:
             self.first.get_vector(word)  # Raises `UnknownWordError` with spelling suggestions.
         models = (self.first, self.second)
         return NeighbourPair(*(model.most_similar(word, topn=topn) if word in model else [] for model in models))
 
     def compute_change(self, word: str) -> float | None:
-        """Return the change of `word`, ignoring `min_count`, or None if it is out of vocabulary in either model."""
+        """Measure how much a word's similarities to its neighbours differ between the models.
+
+        Args:
+            word: Any word, even one below `min_count`.
+
+        Returns:
+            The change, from 0 to 2, or None if either model lacks `word`.
+        """
         if word not in self.first or word not in self.second:
             return None
         if word in self.changed.index:
@@ -86,9 +108,24 @@ def _compute_changes(
 
 
 def compare(first: VectorsLike, second: VectorsLike, min_count: int = DEFAULT_MIN_COUNT) -> Comparison:
-    """Compare the `first` model with the `second`. Each is `WordVectors` or a path that `kw2v.load` opens.
+    """Rank the words of two models by how much their neighbours differ.
 
-    Only words that occur `min_count` times in each are ranked. See the result's `changed` and `neighbours(word)`.
+    Args:
+        first: `WordVectors`, or a path that `kw2v.load` opens.
+        second: The other model, which may have other dimensions.
+        min_count: Rank only the words with this many occurrences in each corpus.
+
+    Returns:
+        A `Comparison`, with the DataFrame `changed` and the method `neighbours`.
+
+    Raises:
+        Kw2vError: If fewer than ten words reach `min_count` in both models.
+
+    Example:
+
+    >>> vectors = WordVectors(list("abcdefghij"), np.eye(10))
+    >>> float(compare(vectors, vectors).changed["change"].max())
+    0.0
     """
     import pandas as pd
 

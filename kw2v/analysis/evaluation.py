@@ -242,9 +242,10 @@ def evaluate(
         Kw2vError: If a file has none of these formats.
 
     Example:
-        >>> vectors = WordVectors(["man", "woman", "king", "queen"], [[1, 0], [1, 1], [3, 0], [3, 1]])
-        >>> evaluate(vectors)[0]["accuracy"]
-        1.0
+
+    >>> vectors = WordVectors(["man", "woman", "king", "queen"], [[1, 0], [1, 1], [3, 0], [3, 1]])
+    >>> evaluate(vectors)[0]["accuracy"]
+    1.0
     """
     min_count = validate_number("min_count", min_count, int, 0, 2**62)
     vectors = resolve_vectors(vectors)

@@ -1,4 +1,4 @@
-"""Selects queries that illustrate a model, in any language, for summaries and plots."""
+"""Selects the words and queries that illustrate a model, in any language, for summaries, pages and plots."""
 
 from collections.abc import Mapping
 
@@ -19,6 +19,19 @@ _MIN_ENGLISH_FRACTION = 0.07
 def estimate_function_word_count(vocabulary_size: int) -> int:
     """Estimate how many of a vocabulary's most frequent words are function words."""
     return min(vocabulary_size // 30, 100)
+
+
+def select_shareable_words(vectors: WordVectors) -> WordVectors:
+    """Return the corpus words that occur in more than one document. The others may be passwords or names.
+
+    If fewer than two words remain, or `vectors` has no document counts, exclude only the words that occur once. If that
+    also leaves fewer than two, exclude none.
+    """
+    vectors = vectors.of_corpus()
+    for counts in (vectors.document_counts, vectors.counts):
+        if counts is not None and len(rows := np.flatnonzero(counts != 1)) >= 2:
+            return vectors if len(rows) == len(vectors) else vectors.subset(rows)
+    return vectors
 
 
 def select_word_groups(vectors: WordVectors, group_count: int, group_size: int) -> list[list[str]]:
@@ -64,11 +77,6 @@ def select_supported_analogies(vectors: WordVectors, max_count: int) -> list[lis
     return analogies[:max_count]
 
 
-def is_small_corpus(statistics: Mapping[str, object], token_count: int) -> bool:
-    """Return True if a model without a pretrained source has too few tokens to learn general word meanings."""
-    return "pretrained" not in statistics and token_count < _MIN_LARGE_CORPUS_TOKENS
-
-
 def get_corpus_advice(
     vectors: WordVectors, statistics: Mapping[str, object], read_options: Mapping[str, object]
 ) -> str | None:
@@ -76,7 +84,7 @@ def get_corpus_advice(
 
     Grouped rows, and words that mostly contain digits, are items rather than words of a language.
     """
-    if vectors.counts is None or not is_small_corpus(statistics, int(vectors.counts.sum())):
+    if vectors.counts is None or "pretrained" in statistics or vectors.counts.sum() >= _MIN_LARGE_CORPUS_TOKENS:
         return None
     has_digit = [any(map(str.isdigit, word)) for word in vectors.words]
     if read_options.get("group_by") or np.average(has_digit, weights=vectors.counts) > 0.5:

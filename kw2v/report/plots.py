@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kw2v.analysis.projection import project_vectors
-from kw2v.analysis.sample_queries import select_word_groups
+from kw2v.analysis.sample_queries import select_shareable_words, select_word_groups
 from kw2v.arrays import FloatArray
 from kw2v.report.colours import COLOURS
 from kw2v.report.figures import apply_style, create_figure, draw_losses, format_label
 from kw2v.report.html_page import scale_to_unit_square
-from kw2v.report.word_selection import select_shareable_words
 from kw2v.settings import validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
 
@@ -64,10 +63,26 @@ def plot_words(
     pairs: Sequence[Sequence[str]] = (),
     method: str = "pca",
 ) -> Figure:
-    """Plot `words`, each with its nearest `neighbours`, and `pairs` as arrows; by default, groups of related words.
+    """Draw a scatter plot of words. Without `words` or `pairs`, it shows groups of related words.
 
-    `vectors`: `WordVectors`, or anything that `kw2v.load` opens.
-    `method`: the projection to two dimensions, "pca" or "tsne".
+    Args:
+        vectors: `WordVectors`, or a path that `kw2v.load` opens.
+        words: The words to plot.
+        neighbours: The number of nearest neighbours to add for each word.
+        pairs: Pairs of words to join with arrows, such as `[("paris", "france")]`.
+        method: The projection to two dimensions, "pca" or "tsne".
+
+    Returns:
+        A matplotlib `Figure`. A notebook displays it, and its `savefig` writes it.
+
+    Raises:
+        UnknownWordError: If a word has no vector.
+
+    Example:
+
+    >>> vectors = kw2v.WordVectors(["oil", "gas", "rain"], [[1, 0], [1, 1], [0, 1]])
+    >>> plot_words(vectors, ["oil"], neighbours=1).axes[0].get_title("left")
+    '2 word vectors, projected by PCA'
     """
     vectors = resolve_vectors(vectors)
     neighbours = validate_number("neighbours", neighbours, int, 0, 500)

@@ -9,11 +9,10 @@ import numpy as np
 from kw2v.analysis.clustering import assign_clusters
 from kw2v.analysis.evaluation import Score
 from kw2v.analysis.projection import project_vectors
-from kw2v.analysis.sample_queries import estimate_function_word_count
+from kw2v.analysis.sample_queries import estimate_function_word_count, select_shareable_words
 from kw2v.arrays import Array, IntArray
 from kw2v.report.html_page import render_page, scale_to_unit_square
 from kw2v.report.model_summary import summarize_model
-from kw2v.report.word_selection import select_shareable_words
 from kw2v.storage.schema import JsonObject
 from kw2v.text.phrases import FUNCTION_WORDS
 from kw2v.text.tokenizer_config import TokenizerConfig

@@ -8,10 +8,9 @@ from samples import make_topic_texts
 import kw2v
 from kw2v.analysis import builtin_analogies
 from kw2v.analysis.loss_diagnosis import diagnose_losses
-from kw2v.analysis.sample_queries import get_corpus_advice
+from kw2v.analysis.sample_queries import get_corpus_advice, select_shareable_words
 from kw2v.cli.summary import format_summary
 from kw2v.report.model_summary import summarize_model
-from kw2v.report.word_selection import select_shareable_words
 from kw2v.report.words_page import render_words_page
 from kw2v.settings import Settings
 
@@ -23,6 +22,12 @@ def test_page_omits_the_words_of_a_single_document(tmp_path):
     for path in (tmp_path / "model" / "report.html", kw2v.write_report(tmp_path / "model", tmp_path / "again.html")):
         assert b"quokka77xyz" not in path.read_bytes()
         assert set(vectors.words) - set(parse_page_content(path.read_bytes())["words"]) == {"password", "quokka77xyz"}
+
+
+def test_report_never_replaces_an_input(tmp_path):
+    kw2v.export(kw2v.WordVectors(["a", "b"], np.eye(2)), tmp_path / "vectors.txt")
+    with pytest.raises(kw2v.Kw2vError, match="is an input"):
+        kw2v.write_report(tmp_path / "vectors.txt", tmp_path / "vectors.txt", overwrite=True)
 
 
 @pytest.mark.parametrize("document_counts", [None, np.ones(3, np.uint8)])
