@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kw2v.arrays import CACHE_LINE_BYTES, Float32Array, Int32Array, Int64Array, allocate_aligned
+from kw2v.arrays import CACHE_LINE_BYTES, BoolArray, Float32Array, Int32Array, Int64Array, allocate_aligned
 from kw2v.kernels import simd
 from kw2v.kernels.blocks import GROUP_SIZE, Blocks
-from kw2v.kernels.gradient import train_block
+from kw2v.kernels.gradient import FILTER_SIZE, train_block
 from kw2v.kernels.jit import compile_inline, compile_kernel, get_address
 from kw2v.kernels.merging import ReplicatedMatrix, merge_replicas, refresh_replica
 from kw2v.kernels.rows import PADDING, Bags, Rows, compute_means, scatter_updates, set_row, slice_rows
@@ -35,17 +35,25 @@ class Scratch(NamedTuple):
     neighbour_bags: Bags  # With CBOW, one for each position.
     weights: Float32Array
     errors: Float32Array
+    is_seen: BoolArray
     merge_rows: Float32Array
 
 
 def allocate_scratch(settings: Settings, padded_dim: int, subwords: RaggedIndices | None) -> Scratch:
     word_count = GROUP_SIZE + 2 * settings.window
     row_count = word_count + GROUP_SIZE * (1 + settings.negatives)
+    pair_values = allocate_aligned(2, row_count * 2 * GROUP_SIZE + PADDING, np.float32)
+    pair_values[:] = 0
+    upcoming = Rows.allocate(2 * row_count)
+    upcoming.addresses[:] = pair_values.ctypes.data  # Prefetching an unmapped address is slow.
     return Scratch(
-        *(Rows.allocate(row_count) for _ in range(3)),
+        Rows.allocate(row_count),
+        Rows.allocate(word_count),
+        upcoming,
         Bags.allocate(word_count, np.diff(subwords.offsets).max() if subwords else 0, padded_dim),
         Bags.allocate(GROUP_SIZE, 2 * settings.window, padded_dim),
-        *np.zeros((2, row_count * GROUP_SIZE + PADDING), np.float32),
+        *pair_values,
+        np.zeros(FILTER_SIZE, np.bool_),
         allocate_aligned(2, padded_dim, np.float32),
     )
 
@@ -139,7 +147,7 @@ def _train_position(
         center = update - 1 if update else negatives
         loss = loss + train_block(
             (0,), slice_rows(scratch.centers, center, center + 1), contexts, row_bytes, scratch.weights, learning_rate,
-            scratch.errors, scratch.upcoming.addresses[: 0 if update else negatives + 2],
+            scratch.errors, scratch.is_seen, scratch.upcoming.addresses,
         )  # fmt: skip
     return loss
 
@@ -186,7 +194,7 @@ def _train_chunk(
         new_words = blocks.words[upcoming, 2 * window :]
         upcoming_count = _find_rows(scratch.upcoming, 0, center, blocks.negative_samples[upcoming], thread_index)
         upcoming_count = _find_rows(scratch.upcoming, upcoming_count, center, new_words, thread_index)
-        upcoming_count = _find_rows(scratch.upcoming, upcoming_count, context, new_words, thread_index)
+        _find_rows(scratch.upcoming, upcoming_count, context, new_words, thread_index)
 
         if sequential is None:
             _fill_group_weights(
@@ -195,7 +203,7 @@ def _train_chunk(
             )  # fmt: skip
             total_loss = total_loss + train_block(
                 _GROUP_TEMPLATE, contexts, slice_rows(scratch.centers, 0, center_count), row_bytes, scratch.weights,
-                learning_rate, scratch.errors, scratch.upcoming.addresses[:upcoming_count],
+                learning_rate, scratch.errors, scratch.is_seen, scratch.upcoming.addresses,
             )  # fmt: skip
         else:
             own_index = -first if cbow is None else -1

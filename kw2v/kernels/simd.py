@@ -157,11 +157,13 @@ def load_repeated(builder: ir.IRBuilder, template: IrValues, address: ir.Value) 
 
 @_define_intrinsic(_VECTOR_TYPE)
 def evaluate_polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: IrValues) -> ir.Value:
-    """Horner's rule. `coefficients` start with the highest power."""
-    result = _emit_splat(builder, coefficients[0])
-    for coefficient in coefficients[1:]:
-        result = _emit_multiply_add(builder, result, x, _emit_splat(builder, coefficient))
-    return result
+    """Estrin's scheme, which has less latency than Horner's. `coefficients` start with the highest power."""
+    terms = [_emit_splat(builder, coefficient) for coefficient in coefficients[::-1]]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], [*terms[1::2], _ZERO], strict=False)
+        terms = [low if high is _ZERO else _emit_multiply_add(builder, high, x, low) for low, high in pairs]
+        x = builder.fmul(x, x)
+    return terms[0]
 
 
 @_define_intrinsic(types.int64)
