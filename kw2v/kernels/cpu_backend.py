@@ -24,6 +24,7 @@ from kw2v.settings import Settings
 # no quality on 2 to 32 threads, with corpora of 1 and 17 million words.
 _REPLICATED_ROWS = 32_000
 _ROUND_POSITIONS = 200_000
+_MAX_REPLICATED_ROWS_PER_THREAD = 4000  # Merging more costs more time than their contention does.
 _MAX_ROUNDS_PER_SMALL_STEP = 3  # On a small corpus, many threads would diverge within one step.
 _RELEASED_BARRIER = 2**62
 
@@ -57,7 +58,7 @@ class CpuBackend:
         validate_matrices(center, context, subwords)
         thread_count = settings.threads
         vocabulary_size, dim = center.shape
-        replicated_count = _REPLICATED_ROWS // thread_count
+        replicated_count = min(_REPLICATED_ROWS // thread_count, _MAX_REPLICATED_ROWS_PER_THREAD)
         if thread_count == 1:
             replicated_count = 0
         elif settings.repeatable:
