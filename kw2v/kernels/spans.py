@@ -77,9 +77,8 @@ def fill_span(
     """
     group_size = left_counts.shape[1]
     window = (words.shape[1] - group_size) // 2
-    draws_per_position = (
-        1 + negative_samples.shape[1]
-    )  # Its window, and the negative samples of a group that it starts.
+    # A position's draws are its window, and the negative samples of a group that it starts.
+    draws_per_position = 1 + negative_samples.shape[1]
     draw_key = keys[1]
     stop = min(start + span_length, len(token_ids))
     # The counters below `len(token_ids)` are those of the tokens' own draws.

@@ -20,6 +20,17 @@ _WINDOW = cast(int, PRESETS["textbook"]["window"])
 def contexts_of[Token](document: Sequence[Token], position: int, window: int = _WINDOW) -> list[Token]:
     """Return up to `window` tokens on each side of `position`, within `document`.
 
+    Args:
+        document: Ids or words.
+        position: The index of the center.
+        window: The maximum number of contexts on each side.
+
+    Returns:
+        The contexts, in order.
+
+    Raises:
+        Kw2vError: If `position` is outside `document`.
+
     >>> contexts_of("High pay for bosses hurting economy says senior Bank of England".split(), 5)
     ['for', 'bosses', 'hurting', 'says', 'senior', 'Bank']
     """
@@ -31,7 +42,14 @@ def contexts_of[Token](document: Sequence[Token], position: int, window: int = _
 def noise_distribution(counts: Iterable[int] | Iterable[Sequence[int]]) -> Float64Array:
     """Return P(w) = N(w)^0.75 / Σ N(w')^0.75, where `counts[w]` is N(w).
 
-    `counts` may instead be sequences of ids, which are then counted. Id 0 is padding, and is not counted.
+    Args:
+        counts: The count of each id, or sequences of ids, which are then counted. Id 0 is padding, and is not counted.
+
+    Returns:
+        The probability of each id.
+
+    Raises:
+        Kw2vError: If `counts` is a mapping, has a negative value, or is all zero.
 
     >>> noise_distribution([0, 16, 81]).round(2).tolist()
     [0.0, 0.23, 0.77]
@@ -55,10 +73,20 @@ def noise_distribution(counts: Iterable[int] | Iterable[Sequence[int]]) -> Float
 def draw_fake_centers(
     noise: Sequence[float] | FloatArray, count: int, seed: int | None = None, epoch: int | None = None
 ) -> Int32Array:
-    """Draw `count` negative samples, each id with the probability `noise[id]`. Without a `seed`, each call differs.
+    """Draw negative samples from the noise distribution.
 
-    With a 0-based `epoch`, they are the fake centers that a textbook run draws for its positions in that epoch, and
-    `seed` defaults to that of training.
+    Args:
+        noise: The probability of each id, as `noise_distribution` returns.
+        count: The number of samples.
+        seed: The random seed. Without it, each call differs.
+        epoch: An epoch, from 0. The samples are then those that a textbook run draws for its positions in that epoch,
+            and `seed` defaults to that of training.
+
+    Returns:
+        `count` ids.
+
+    Raises:
+        Kw2vError: If `noise` is not a list of probabilities that sum to 1.
 
     >>> draw_fake_centers([0, 0, 1], 3).tolist()
     [2, 2, 2]
@@ -79,9 +107,16 @@ def draw_fake_centers(
 def labelled_couples(
     document: Sequence[int], noise: Sequence[float] | FloatArray, window: int = _WINDOW, seed: int | None = None
 ) -> list[tuple[int, int, int]]:
-    """Return (center, context, label) for each position of `document`: its positive batch, then its negative batch.
+    """Return the true and the fake couples of one document.
 
-    `window` is as in `contexts_of`, and `noise` and `seed` are as in `draw_fake_centers`.
+    Args:
+        document: Ids.
+        noise: The probability of each id as a fake center.
+        window: The maximum number of contexts on each side.
+        seed: The random seed. Without it, each call differs.
+
+    Returns:
+        (center, context, label) tuples: for each position its positive batch, and then its negative batch.
 
     >>> labelled_couples([7, 8], noise=[0, 0, 1])
     [(7, 8, 1), (2, 8, 0), (8, 7, 1), (2, 7, 0)]
@@ -98,7 +133,15 @@ def labelled_couples(
 def count_couples(lengths: Iterable[int | Sequence[object]], window: int = _WINDOW) -> int:
     """Return the number of true couples in documents of these `lengths`: Σ (6n − 12) for a `window` of 3.
 
-    A length includes <sos> and <eos>. A sequence of ids or tokens may stand in for its length.
+    Args:
+        lengths: Each document's length, including <sos> and <eos>, or its sequence of ids or tokens.
+        window: The maximum number of contexts on each side.
+
+    Returns:
+        The number of true couples.
+
+    Raises:
+        Kw2vError: If an element of `lengths` is a text.
 
     >>> count_couples([6, 11])
     78
