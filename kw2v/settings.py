@@ -1,4 +1,4 @@
-"""The settings of a word2vec run, and parameter validation. Each default, limit and description is defined once."""
+"""The settings of a word2vec run, and parameter validation. Each default and limit is defined once."""
 
 import dataclasses
 import difflib
@@ -73,12 +73,9 @@ class Settings:
 
     @classmethod
     def from_overrides(cls, preset: str | None = None, **overrides: object) -> Self:
-        """Apply, in increasing precedence: the defaults, a variant's defaults, `preset`, and non-None `overrides`."""
+        """Apply, in increasing precedence: the defaults, those of `cbow`, `preset`, and non-None `overrides`."""
         validate_parameter_names(overrides, FIELDS)
-        values: dict[str, Any] = {}
-        for variant, variant_defaults in VARIANT_DEFAULTS.items():
-            if overrides.get(variant):
-                values |= variant_defaults
+        values: dict[str, Any] = dict(_CBOW_DEFAULTS) if overrides.get("cbow") else {}
         if preset is not None:
             values |= PRESETS[validate_choice("preset", preset, tuple(PRESETS))]
         values |= {name: validate_setting(name, value) for name, value in overrides.items() if value is not None}
@@ -90,7 +87,7 @@ class Settings:
 
 
 class SettingsOverrides(TypedDict, total=False):
-    """The fields of `Settings` as keyword arguments. None selects the default."""
+    """The fields of `Settings` as keyword arguments, which editors cannot derive from it. None selects the default."""
 
     dim: int | None
     window: int | None
@@ -123,9 +120,7 @@ class SettingsOverrides(TypedDict, total=False):
 
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
-VARIANT_DEFAULTS: dict[str, dict[str, SettingValue]] = {
-    "cbow": {"learning_rate": 0.05, "balance": False},
-}
+_CBOW_DEFAULTS = {"learning_rate": 0.05, "balance": False}
 PRESETS: dict[str, dict[str, SettingValue]] = {
     "textbook": {
         "window": 3,
@@ -169,17 +164,15 @@ def resolve_thread_count(threads: int | None) -> int:
 
 
 def describe_setting(field: SettingField) -> str:
-    """Return a setting's description and default, for `--help` and `help()`."""
+    """Return a setting's description and default, for `--help`."""
     default = field.default
     if default == AUTO:
         default = "all cores" if field.name == "threads" else "automatic"
     elif field.type is bool:
         default = "on" if default else "off"
-    variants = VARIANT_DEFAULTS.items() if field is FIELDS.get(field.name) else ()
-    variant_notes = "".join(
-        f"; {defaults[field.name]} with `{variant}`" for variant, defaults in variants if field.name in defaults
-    )
-    return f"{field.metadata['help']} (default: {default}{variant_notes})"
+    has_cbow_default = field.name in _CBOW_DEFAULTS and field is FIELDS[field.name]
+    cbow_note = f"; {_CBOW_DEFAULTS[field.name] or 'off'} with `cbow`" if has_cbow_default else ""
+    return f"{field.metadata['help']} (default: {default}{cbow_note})"
 
 
 def document_settings[Target](settings_class: "type[DataclassInstance]") -> Callable[[Target], Target]:
