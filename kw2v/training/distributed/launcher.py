@@ -5,12 +5,9 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from kw2v.errors import Kw2vError
-
-if TYPE_CHECKING:
-    from kw2v.training.distributed.cluster import Cluster
+from kw2v.training.distributed.cluster import Cluster
 
 # Set by Open MPI, by MPICH and its derivatives, and by `srun`. SLURM_NTASKS is also set for the batch script itself.
 _WORKER_COUNT_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -42,8 +39,6 @@ def _count_workers() -> int:
 
 
 def _create_cluster(worker_count: int) -> Cluster:
-    from kw2v.training.distributed.cluster import Cluster
-
     try:
         from mpi4py import MPI
 

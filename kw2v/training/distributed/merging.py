@@ -18,7 +18,7 @@ _MAX_MESSAGE_ROWS = 10_000  # Per matrix. Bounds the temporary arrays of a full 
 
 
 class Merger:
-    """Merges each row at an interval that depends on its frequency. The all-reduce runs during the next step."""
+    """Merges each row at an interval that depends on its frequency. The reduction runs during the next step."""
 
     def __init__(
         self, cluster: Cluster, backend: Backend, expected_counts: Sequence[Float64Array], state: TrainingState
@@ -37,19 +37,18 @@ class Merger:
                 np.clip(max_update_count / updates_per_step, interval, max_steps).astype(np.int32) // interval
             )
         self._merged_matrices = [matrix.copy() for matrix in backend.get_matrices()]
-        # The row ids of each matrix, the message that was sent, and the result of its reduction.
-        self._pending: tuple[Sequence[IntArray], Bfloat16Array, Future[tuple[Bfloat16Array, list[bool]]]] | None = None
+        # At most one merge in progress: each matrix's row ids, the message that was sent, and its reduction.
+        self._pending: list[tuple[Sequence[IntArray], Bfloat16Array, Future[tuple[Bfloat16Array, list[bool]]]]] = []
         self._merged_flags: list[bool] = []
 
     def _start_merge(self, row_ids: Sequence[IntArray], flags: list[bool]) -> None:
         """Start the reduction of the changes to `row_ids` since their last merge."""
         message = encode_updates(self._backend.get_matrices(), self._merged_matrices, row_ids, self._cluster.size)
-        self._pending = row_ids, message, self._cluster.start_reduction(message, flags)
+        self._pending.append((row_ids, message, self._cluster.start_reduction(message, flags)))
 
     def _finish_merge(self) -> None:
         if self._pending:
-            row_ids, message, reduction = self._pending
-            self._pending = None
+            row_ids, message, reduction = self._pending.pop()
             totals, self._merged_flags = reduction.result()
             matrices = self._backend.get_matrices()
             apply_updates(matrices, self._merged_matrices, row_ids, message, totals)
@@ -63,8 +62,10 @@ class Merger:
     def _merge_all(self, flags: list[bool]) -> list[bool]:
         """Make the matrices and the loss totals equal on all workers. Returns the logical OR of their `flags`."""
         for start in range(0, max(map(len, self._merged_matrices)), _MAX_MESSAGE_ROWS):
-            stop = start + _MAX_MESSAGE_ROWS
-            self._start_merge([np.arange(start, min(stop, len(matrix))) for matrix in self._merged_matrices], flags)
+            self._start_merge(
+                [np.arange(start, min(start + _MAX_MESSAGE_ROWS, len(matrix))) for matrix in self._merged_matrices],
+                flags,
+            )
             self._finish_merge()
         self._backend.set_matrices(self._merged_matrices)  # Drops each worker's own rounding errors.
         # Averaging keeps the loss per couple exact, and counts once what the workers share from earlier merges.
