@@ -2,9 +2,8 @@
 
 import dataclasses
 import difflib
-import inspect
 import numbers
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypedDict, cast
 
@@ -173,21 +172,6 @@ def describe_setting(field: SettingField) -> str:
     has_cbow_default = field.name in _CBOW_DEFAULTS and field is FIELDS[field.name]
     cbow_note = f"; {_CBOW_DEFAULTS[field.name] or 'off'} with `cbow`" if has_cbow_default else ""
     return f"{field.metadata['help']} (default: {default}{cbow_note})"
-
-
-def document_settings[Target](settings_class: "type[DataclassInstance]") -> Callable[[Target], Target]:
-    """Return a decorator that replaces {settings} in a docstring with a line for each field of `settings_class`."""
-
-    def format_line(field: SettingField) -> str:
-        choices = f", one of {', '.join(map(repr, field.metadata['allowed']))}" if field.type is str else ""
-        return f"`{field.name}`{choices}: {describe_setting(field)}."
-
-    def update_docstring(target: Target) -> Target:
-        lines = "\n".join(map(format_line, dataclasses.fields(settings_class)))
-        target.__doc__ = inspect.cleandoc(target.__doc__ or "").replace("{settings}", lines)
-        return target
-
-    return update_docstring
 
 
 def validate_parameter_names(names: Iterable[str], valid_names: Collection[str]) -> None:
