@@ -29,6 +29,8 @@ _MAX_SPAN_COUNT = 2**20
 _MIN_TOKENS_PER_THREAD = 8192
 # The total weight of a negative sample in a block. A larger one saves time, but makes that row's step noisier.
 _NEGATIVE_SAMPLE_WEIGHT = 12
+# CBOW has one couple for each position, but a group's means overlap. With fewer samples than this implies, scores fall.
+_MAX_CBOW_NEIGHBOURS = 4
 
 
 class Spans(NamedTuple):
@@ -49,7 +51,9 @@ def compute_keep_probabilities(counts: IntArray, sample: float) -> Float64Array:
 def choose_negative_sample_count(settings: Settings, mean_document_length: float) -> int:
     """Return how many negative samples a block has: those of enough of its positions to bound each one's weight."""
     neighbour_count = min(settings.window + 1 if settings.shrink_window else 2 * settings.window, mean_document_length)
-    couple_count = get_group_size(settings) * (1 if settings.cbow else neighbour_count)
+    couple_count = get_group_size(settings) * (
+        min(neighbour_count, _MAX_CBOW_NEIGHBOURS) if settings.cbow else neighbour_count
+    )
     return settings.negatives * min(max(round(couple_count / _NEGATIVE_SAMPLE_WEIGHT), 1), get_group_size(settings))
 
 
