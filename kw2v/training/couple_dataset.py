@@ -89,9 +89,9 @@ class CoupleDataset:
     def __post_init__(self) -> None:
         self.vocabulary = self.alignment.vocabulary if self.alignment else self.corpus.vocabulary
         self.corpus_counts = self._pad_to_vocabulary(self.corpus.counts)
-        counts: IntArray = self.corpus_counts + (
-            self._pad_to_vocabulary(self.base_model.counts) if self.base_model else 0
-        )
+        counts = self.corpus_counts
+        if self.base_model:
+            counts = counts + self._pad_to_vocabulary(self.base_model.counts)
         # These counts determine the subsampling and the noise distribution.
         self.counts = self.vocabulary.counts = counts if self.given_counts is None else self.given_counts
         self.sequences = DocumentSequences(self.corpus.token_ids)
