@@ -19,7 +19,7 @@ from kw2v.training.placement import create_device_scope
 from kw2v.vectors.couple_weights import EMBEDDING_LAYER_NAMES
 
 
-def _compute_straight_through_mean(total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+def compute_straight_through_mean(total: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """Return `total / count` with the gradient of `total`, so that the mean moves as far as a single row would."""
     return tf.stop_gradient(total / tf.maximum(count, 1.0) - total) + total
 
@@ -50,7 +50,7 @@ class SubwordEmbedding(keras.layers.Embedding):
         )
         rows = tf.gather(self.embeddings.value, tf.gather(self.row_indices.value, ranges.values))
         row_counts = tf.cast(ranges.row_lengths(), "float32")[:, None]
-        means = _compute_straight_through_mean(tf.math.segment_sum(rows, ranges.value_rowids()), row_counts)
+        means = compute_straight_through_mean(tf.math.segment_sum(rows, ranges.value_rowids()), row_counts)
         return tf.gather(means, tf.reshape(inverse, tf.shape(inputs)))
 
     def get_config(self) -> dict[str, object]:
@@ -64,7 +64,7 @@ class ContextMean(keras.layers.Layer):
     def call(self, vectors: tf.Tensor, contexts: tf.Tensor) -> tf.Tensor:
         mask = tf.cast(tf.not_equal(contexts, PAD_ID), vectors.dtype)[..., None]
         total = tf.reduce_sum(vectors * mask, 1, keepdims=True)
-        return _compute_straight_through_mean(total, tf.reduce_sum(mask, 1, keepdims=True))
+        return compute_straight_through_mean(total, tf.reduce_sum(mask, 1, keepdims=True))
 
 
 _LAYER_TYPES = {

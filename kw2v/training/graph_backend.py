@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -17,7 +18,8 @@ from kw2v.kernels.regularization import Regularization
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import PAD_ID
-from kw2v.training.couple_model import get_embedding_variables
+from kw2v.training.couple_model import compute_straight_through_mean, get_embedding_variables
+from kw2v.vectors.couple_weights import EMBEDDING_LAYER_NAMES
 
 _MAX_MINIBATCH_POSITIONS = {"cpu": 1024, "cuda": 4096}  # On a CPU, more do not fit the cache and are slower.
 _MAX_UNCAPPED_MINIBATCH_POSITIONS = 256
@@ -41,36 +43,34 @@ def choose_minibatch(
     return minibatch_size, compute_step_caps(expected_counts, settings.negatives, minibatch_size)
 
 
-def _expand_blocks(blocks: Blocks, settings: Settings) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Return the model's centers (B, N) and contexts (B, K), and each pair's weight (B, N, K), negative if it is fake.
+class _Pairs(NamedTuple):
+    """Blocks as two lists of ids, with a weight for each pair."""
 
-    With `cbow` or `sequential`, each position is one of the B rows, and its first center is the true one.
-    """
+    centers: tf.Tensor  # (B, N)
+    contexts: tf.Tensor  # (B, K)
+    weights: tf.Tensor  # (B, N, K or the number of means), and negative for a fake couple
+    bags: tf.Tensor | None = None  # (B, group_size, K): for CBOW's groups, 1 where a context is in a position's mean
+
+
+def _expand_blocks(blocks: Blocks, settings: Settings) -> _Pairs:
     words, left_counts, right_counts, samples = blocks
     group_size, sample_count = left_counts.shape[1], samples.shape[1]
-    sample_weights = tf.fill([sample_count, 1], -settings.negatives / sample_count)
     group = words[:, settings.window : -settings.window]
-
-    def find_neighbours(distances: IntArray) -> tf.Tensor:
-        return (-left_counts[:, None] <= distances) & (distances <= right_counts[:, None]) & (distances != 0)
-
+    distances = np.arange(words.shape[1])[:, None] - settings.window - np.arange(group_size)
+    is_neighbour = (-left_counts[:, None] <= distances) & (distances <= right_counts[:, None]) & (distances != 0)
+    neighbours = tf.cast(is_neighbour, "float32")  # (B, words, group_size)
+    sample_weights = tf.fill([sample_count, 1], -settings.negatives / sample_count)
+    counts = tf.reduce_sum(neighbours, 1, keepdims=True)
     if not (settings.cbow or settings.sequential):
-        distances = np.arange(words.shape[1])[:, None] - settings.window - np.arange(group_size)
-        true_weights = tf.cast(find_neighbours(distances), "float32")
-        fake_weights = sample_weights * tf.cast(left_counts + right_counts, "float32")[:, None]
-        return tf.concat([words, samples], 1), group, tf.concat([true_weights, fake_weights], 1)
+        return _Pairs(tf.concat([words, samples], 1), group, tf.concat([neighbours, sample_weights * counts], 1))
 
-    distances = np.delete(np.arange(-settings.window, settings.window + 1), settings.window)[:, None]
-    windows = tf.gather(words, settings.window + distances + np.arange(group_size), axis=1)
-    contexts = tf.reshape(
-        tf.transpose(tf.where(find_neighbours(distances), windows, PAD_ID), [0, 2, 1]), [-1, distances.size]
-    )
-    centers = tf.concat([tf.reshape(group, [-1, 1]), tf.repeat(samples, group_size, 0)], 1)
-    mask = tf.cast(tf.not_equal(contexts, PAD_ID), "float32")[:, None]
-    if settings.cbow:
-        mask = tf.reduce_max(mask, 2, keepdims=True)
-    mean_weights = tf.math.divide_no_nan(mask, tf.reduce_sum(mask, 2, keepdims=True))
-    return centers, contexts, tf.concat([[[1.0]], sample_weights], 0) * mean_weights
+    centers = tf.concat([group, samples], 1)
+    center_weights = tf.concat([tf.eye(group_size), tf.tile(sample_weights, [1, group_size])], 0)
+    bags = tf.transpose(neighbours, [0, 2, 1])
+    if not settings.sequential:
+        return _Pairs(centers, words, center_weights * tf.minimum(counts, 1), bags)
+    mean_weights = tf.minimum(counts, 1) if settings.cbow else tf.math.divide_no_nan(bags, counts)
+    return _Pairs(centers, tf.where(is_neighbour[:, :, 0], words, PAD_ID), center_weights * mean_weights)
 
 
 @tf.custom_gradient
@@ -110,13 +110,20 @@ class GraphBackend:
         self._compiled_train = tf.function(self._train_minibatches, jit_compile=use_xla, autograph=False)
         self._compiled_regularize = tf.function(self._regularize, jit_compile=replica_count == 1, autograph=False)
 
-    def _apply_gradients(
-        self, centers: tf.Tensor, contexts: tf.Tensor, weights: tf.Tensor, loss_factor: tf.Tensor
-    ) -> tf.Tensor:
-        """Apply one optimizer update for all pairs, as `_expand_blocks` gives them. Return their weighted loss."""
+    def _predict_pairs(self, pairs: _Pairs) -> tf.Tensor:
+        if pairs.bags is None:
+            return self._model([pairs.centers, pairs.contexts], training=True)
+        # The model takes one mean of a row's contexts, whereas a group has one for each position.
+        center_layer, context_layer = map(self._model.get_layer, EMBEDDING_LAYER_NAMES)
+        totals = tf.matmul(pairs.bags, context_layer(pairs.contexts))
+        means = compute_straight_through_mean(totals, tf.reduce_sum(pairs.bags, 2, keepdims=True))
+        return keras.activations.sigmoid(_compute_scores(center_layer(pairs.centers), means))
+
+    def _apply_gradients(self, pairs: _Pairs, loss_factor: tf.Tensor) -> tf.Tensor:
+        """Apply one optimizer update for all `pairs`, and return their weighted loss."""
         with tf.GradientTape() as tape:
-            probabilities = self._model([centers, contexts], training=True)
-            weights = tf.reshape(weights, tf.shape(probabilities))
+            probabilities = self._predict_pairs(pairs)
+            weights = tf.reshape(pairs.weights, tf.shape(probabilities))
             losses = keras.ops.binary_crossentropy(tf.cast(weights > 0, "float32"), probabilities)
             loss = tf.reduce_sum(losses * tf.abs(weights))
             scaled_loss = loss * loss_factor
@@ -132,10 +139,11 @@ class GraphBackend:
 
     def _train_replica(self, minibatch: list[tf.Tensor], loss_factor: tf.Tensor) -> tf.Tensor:
         replica_id = tf.distribute.get_replica_context().replica_id_in_sync_group
-        centers, contexts, weights = _expand_blocks(Blocks(*(part[replica_id] for part in minibatch)), self._settings)
-        update_count = centers.shape[1] if self._settings.sequential else 1
-        updates = zip(tf.split(centers, update_count, 1), tf.split(weights, update_count, 1), strict=True)
-        return tf.add_n([self._apply_gradients(ids, contexts, part, loss_factor) for ids, part in updates])
+        pairs = _expand_blocks(Blocks(*(part[replica_id] for part in minibatch)), self._settings)
+        update_count = pairs.centers.shape[1] if self._settings.sequential else 1
+        splits = zip(tf.split(pairs.centers, update_count, 1), tf.split(pairs.weights, update_count, 1), strict=True)
+        updates = [pairs._replace(centers=centers, weights=weights) for centers, weights in splits]
+        return tf.add_n([self._apply_gradients(update, loss_factor) for update in updates])
 
     def _train_minibatches(
         self, blocks: list[tf.Tensor], minibatch_count: tf.Tensor, loss_factor: tf.Tensor
