@@ -51,8 +51,8 @@ def score_vectors(vectors: kw2v.WordVectors, paths: list[Path]) -> ResultRow:
     return row
 
 
-def _train_kw2v(sample: Path, seed: int, adjacent: float | None = None) -> kw2v.WordVectors:
-    return kw2v.train(sample, seed=seed, adjacent=adjacent, threads=1).vectors
+def _train_kw2v(corpus: Path, seed: int, adjacent: float | None = None) -> kw2v.WordVectors:
+    return kw2v.train(corpus, seed=seed, adjacent=adjacent, threads=1).vectors
 
 
 def _train_gensim(benchmark: Benchmark, sample: Path, seed: int, **settings: object) -> kw2v.WordVectors:
@@ -63,25 +63,29 @@ def _train_gensim(benchmark: Benchmark, sample: Path, seed: int, **settings: obj
 
 
 def measure_neighbours(benchmark: Benchmark) -> Iterator[ResultRow]:
-    """Mean scores over `_SEEDS`, on a sample of each of `--neighbour-corpora`."""
-    if not benchmark.arguments.categories:
+    """Mean scores over `_SEEDS`, on a sample of each of `--neighbour-corpora`, and for kw2v on all of `--small`."""
+    arguments = benchmark.arguments
+    if not arguments.categories:
         return
     paths = write_held_out_sets(benchmark)
-    methods = {
+    kw2v_methods = {
         "kw2v": functools.partial(_train_kw2v),
         "kw2v --adjacent 0": functools.partial(_train_kw2v, adjacent=0),
-        **{
-            f"gensim {name}, {epochs} epochs": functools.partial(_train_gensim, benchmark, cbow=cbow, epochs=epochs)
-            for name, cbow in (("CBOW", True), ("skip-gram", False))
-            for epochs in (5, 15)
-            if benchmark.has_peer("gensim")
-        },
     }
-    for corpus in benchmark.arguments.neighbour_corpora or [benchmark.arguments.corpus]:
-        sample = write_sample(benchmark, corpus)
+    gensim_methods = {
+        f"gensim {name}, {epochs} epochs": functools.partial(_train_gensim, benchmark, cbow=cbow, epochs=epochs)
+        for name, cbow in (("CBOW", True), ("skip-gram", False))
+        for epochs in (5, 15)
+    }
+    sample_methods = kw2v_methods | gensim_methods if benchmark.has_peer("gensim") else kw2v_methods
+    samples = [write_sample(benchmark, corpus) for corpus in arguments.neighbour_corpora or [arguments.corpus]]
+    methods_by_corpus = dict.fromkeys(samples, sample_methods)
+    if arguments.small:
+        methods_by_corpus[arguments.small] = kw2v_methods
+    for corpus, methods in methods_by_corpus.items():
         for name, train_vectors in methods.items():
-            scores = pd.DataFrame([score_vectors(train_vectors(sample, seed), paths) for seed in _SEEDS], dtype=float)
-            yield {"corpus": corpus.name, "run": name, **scores.mean().to_dict()}
+            scores = pd.DataFrame([score_vectors(train_vectors(corpus, seed), paths) for seed in _SEEDS], dtype=float)
+            yield {"corpus": corpus.stem, "run": name, **scores.mean().to_dict()}
 
 
 SUITES = {"neighbours": measure_neighbours}
