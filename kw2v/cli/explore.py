@@ -44,9 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json_option(parser)
     document_options.add_filter_options(parser)
     options.add_read_options(parser)
-    options.add_setting_options(
-        parser, Settings
-    ).title = "training settings (rarely needed; here --adjacent is 0 by default)"
+    options.add_setting_options(parser, Settings).title = "training settings (rarely needed; --adjacent is 0 here)"
 
 
 def run_command(arguments: argparse.Namespace) -> ExploreResult:
