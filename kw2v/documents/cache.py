@@ -20,7 +20,7 @@ from kw2v.arrays import Array
 from kw2v.files.paths import STANDARD_INPUT, PathLike
 from kw2v.storage.checksums import compute_checksum, map_array
 
-_FORMAT_VERSION = 1  # Increase it when the names or the meaning of the cached arrays change.
+_FORMAT_VERSION = 2  # Increase it when the names or the meaning of the cached arrays change.
 _MAX_ENTRY_COUNT = 10
 _MIN_LARGE_BYTES = 2**20  # The minimum input size whose index is cached.
 _MARKER_FILE = "kw2v-cache-entry.json"  # Lists the input files, and marks a directory as safe to delete.

@@ -160,6 +160,8 @@ class DocumentIndex:
     @functools.cached_property
     def embeddings(self) -> Float32Array:
         """Each row's sentence embedding, if any, concatenated with its word embedding, at unit length or zero."""
+        if self._sentence_embeddings is None:
+            return self._corpus.word_embeddings.matrix
         return embed_documents(self._vectors, self._corpus.rows.documents, self._sentence_embeddings)
 
     def write_embeddings(self, output: PathLike, overwrite: bool = False) -> None:
@@ -207,12 +209,10 @@ class DocumentIndex:
         model = self._sentence_model
         bm25_indexes = self._corpus.bm25_indexes  # Built before the embeddings, to lower peak memory.
         word_embeddings = self._corpus.word_embeddings
-        word_queries = np.array(
-            [
-                word_embeddings.embed_text(self._vectors, text) if row is None else word_embeddings.matrix[row]
-                for text, row in queries
-            ]
-        )
+        word_queries = embed_documents(self._vectors, [to_string_array([query.text for query in queries])])
+        for index, query in enumerate(queries):
+            if query.row is not None:  # The row may be a token list, which its text does not reproduce.
+                word_queries[index] = word_embeddings.matrix[query.row]
         weights = ranking.get_score_weights(model)
         word_weight = weights.word_vectors * word_embeddings.reliability.item()
         terms = [CosineTerm.from_embeddings(word_weight, self._centered_word_embeddings, word_queries)]

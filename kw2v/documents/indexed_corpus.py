@@ -12,25 +12,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import Array, BoolArray, Float32Array, Int32Array, IntArray, to_arrow, to_numpy, to_string_array
+from kw2v.arrays import Array, BoolArray, Float32Array, IntArray, to_arrow, to_numpy, to_string_array
 from kw2v.corpus.documents import CorpusInput, DocumentBatch, coalesce_batches, join_text_columns
 from kw2v.corpus.rows import RowReader
 from kw2v.documents.bm25 import Bm25Index, count_terms
 from kw2v.documents.cache import InputSnapshot
-from kw2v.documents.embeddings import MIN_RELIABILITY, estimate_reliability
+from kw2v.documents.embeddings import MIN_RELIABILITY, embed_documents, estimate_reliability
 from kw2v.documents.terms import NGRAMS, WORDS
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import concat_tables, to_strings
 from kw2v.files.read_options import ReadOptions
 from kw2v.parallel import ordered_map
-from kw2v.ragged import RaggedIndices
 from kw2v.text.batch_tokenizer import apply_stages
-from kw2v.text.special_tokens import UNKNOWN_ID
-from kw2v.text.token_batch import TokenBatch
 from kw2v.text.tokenizer_config import MARKUP_STAGES
-from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
 
+_SAMPLE_SIZE = 4000
 _RELIABLE_COVERAGE = 0.8  # Below this in-vocabulary fraction of characters, `reliability` falls proportionally.
 
 
@@ -119,55 +116,22 @@ class CorpusRows:
         return cls(table.replace_schema_metadata(metadata), [texts], text_columns, date_column, summary, date_cells)
 
 
+def estimate_corpus_reliability(vectors: WordVectors, documents: pa.Array) -> float:
+    """Return the weight in (0, 1] of `vectors` for `documents`. It falls if few of their characters have a vector."""
+    batch = vectors.vocabulary.tokenize_batch(
+        documents.take(to_arrow(np.arange(len(documents))[:: len(documents) // _SAMPLE_SIZE + 1]))
+    )
+    has_vector = vectors.embed_tokens(batch.unique_tokens.to_pylist())[1]
+    lengths = batch.count_tokens() * to_numpy(pc.utf8_length(batch.unique_tokens))
+    coverage = min(1, lengths[has_vector].sum() / max(lengths.sum(), 1) / _RELIABLE_COVERAGE)
+    return float(max(estimate_reliability(vectors) * coverage, MIN_RELIABILITY))
+
+
 class WordEmbeddings(NamedTuple):
     """Text embeddings from word vectors."""
 
-    matrix: Float32Array  # Each row's sum of its word vectors, weighted by √idf, at unit length or zero.
-    token_weights: Float32Array  # The √idf of each token id.
+    matrix: Float32Array
     reliability: Float32Array  # A scalar in (0, 1] that multiplies the weight of these embeddings in a score.
-
-    @classmethod
-    def from_documents(cls, vectors: WordVectors, documents: list[pa.Array]) -> Self:
-        vocabulary = vectors.vocabulary
-        batches = list(ordered_map(vocabulary.tokenize_batch, documents))
-        token_ids = [vocabulary.get_ids(batch.unique_tokens.to_pylist()) for batch in batches]
-        row_count = sum(map(len, documents))
-        document_frequencies = sum(
-            _count_documents(batch, ids, len(vocabulary)) for batch, ids in zip(batches, token_ids, strict=True)
-        )
-        token_weights = np.sqrt(np.log((1 + row_count) / (0.5 + document_frequencies)), dtype=np.float32)
-        token_weights[UNKNOWN_ID] = np.sqrt(np.log((1 + row_count) / 1.5))  # For OOV tokens with subword vectors.
-
-        matrix = np.empty((row_count, vectors.dim), np.float32)
-        start = covered_length = total_length = 0
-        for batch, ids in zip(batches, token_ids, strict=True):
-            token_vectors, has_vector = vectors.embed_tokens(batch.unique_tokens.to_pylist())
-            sums = RaggedIndices(batch.indices, batch.offsets).compute_sums(
-                token_vectors, token_weights[ids][batch.indices]
-            )
-            matrix[start : start + len(sums)] = l2_normalize(sums)
-            start += len(sums)
-            lengths = batch.count_tokens() * to_numpy(pc.utf8_length(batch.unique_tokens))
-            covered_length += int(lengths[has_vector].sum())
-            total_length += int(lengths.sum())
-
-        coverage = min(1, covered_length / max(total_length, 1) / _RELIABLE_COVERAGE)
-        reliability = max(estimate_reliability(vectors) * coverage, MIN_RELIABILITY)
-        return cls(matrix, token_weights, np.array([reliability], np.float32))
-
-    def embed_text(self, vectors: WordVectors, text: str) -> Float32Array:
-        tokens = vectors.vocabulary.tokenize(text)
-        return l2_normalize(self.token_weights[vectors.vocabulary.get_ids(tokens)] @ vectors.embed_tokens(tokens)[0])
-
-
-def _count_documents(batch: TokenBatch, token_ids: Int32Array, vocabulary_size: int) -> Array:
-    """Return the number of documents of `batch` that contain each token id."""
-    from scipy.sparse import csr_array
-
-    shape = len(batch.offsets) - 1, vocabulary_size
-    presence = csr_array((np.ones(len(batch.indices), bool), token_ids[batch.indices], batch.offsets.copy()), shape)
-    presence.sum_duplicates()
-    return np.bincount(presence.indices, minlength=vocabulary_size)
 
 
 class IndexedCorpus:
@@ -194,7 +158,8 @@ class IndexedCorpus:
 
     @functools.cached_property
     def word_embeddings(self) -> WordEmbeddings:
-        return WordEmbeddings.from_documents(self.vectors, self.rows.documents)
+        reliability = estimate_corpus_reliability(self.vectors, max(self.rows.documents, key=len))
+        return WordEmbeddings(embed_documents(self.vectors, self.rows.documents), np.array([reliability], np.float32))
 
     @functools.cached_property
     def bm25_indexes(self) -> list[Bm25Index]:

@@ -35,10 +35,10 @@ class HashedWords(NamedTuple):
         return topic_ids[self.rows] * _BUCKET_COUNT + self.buckets
 
     def compute_novelty(self, is_unseen: BoolArray, bucket_weights: FloatArray) -> FloatArray:
-        """Return each text's weighted fraction of unseen words, or NaN if it has no words."""
+        """Return each text's weighted fraction of unseen words."""
         weights = bucket_weights[self.buckets]
         totals = np.bincount(self.rows, weights, self.row_count)
-        return np.bincount(self.rows, weights * is_unseen, self.row_count) / np.where(totals > 0, totals, np.nan)
+        return np.bincount(self.rows, weights * is_unseen, self.row_count) / np.maximum(totals, 1e-9)
 
 
 class NoveltyDetector(NamedTuple):
@@ -53,9 +53,10 @@ class NoveltyDetector(NamedTuple):
         """Set the threshold by leave-one-out, so that about `_FALSE_POSITIVE_RATE` of similar texts exceed it."""
         keys = np.unique_all(words.build_keys(topic_ids))
         weights = np.log((words.row_count + 2) / (np.bincount(words.buckets, minlength=_BUCKET_COUNT) + 1))
-        novelty = np.nan_to_num(words.compute_novelty(keys.counts[keys.inverse_indices] == 1, weights))
+        novelty = words.compute_novelty(keys.counts[keys.inverse_indices] == 1, weights)
         threshold = np.clip(np.quantile(novelty, 1 - _FALSE_POSITIVE_RATE), *_THRESHOLD_RANGE)
         return cls(keys.values, weights.astype(np.float32), threshold)
 
-    def compute_novelty(self, words: HashedWords, topic_ids: IntArray) -> FloatArray:
-        return words.compute_novelty(~np.isin(words.build_keys(topic_ids), self.seen_keys), self.bucket_weights)
+    def find_novel_texts(self, words: HashedWords, topic_ids: IntArray) -> BoolArray:
+        is_unseen = ~np.isin(words.build_keys(topic_ids), self.seen_keys)
+        return words.compute_novelty(is_unseen, self.bucket_weights) > self.novelty_threshold

@@ -1,6 +1,7 @@
 """Lexical terms of texts: words and character n-grams, as 64-bit hashes.
 
 They depend on no model, so numbers and rare words are terms too. Case, accents and punctuation are ignored.
+Saved topics store these hashes, so changing them changes the model format.
 """
 
 import enum

@@ -110,15 +110,15 @@ class TopicModel:
         classifier = _fit_classifier(points[has_point], count, seed, smoothing_round_count)
         topic_ids = np.where(has_point, classifier.predict(points), -1)
         keywords = find_keywords(texts, [topic_ids == topic for topic in range(len(classifier.biases))], vectors)
-        detector = NoveltyDetector.fit(HashedWords.from_texts(texts.texts), topic_ids)
+        detector = NoveltyDetector.fit(texts.words, topic_ids)
         return cls(vectors, sentence_model, space, classifier, detector, keywords, build_names(keywords))
 
-    def assign_topics(self, texts: pa.Array, points: Float32Array) -> IntArray:
+    def assign_topics(self, words: HashedWords, points: Float32Array) -> IntArray:
         """Return each text's topic, or `len(names)` if it fits none, or -1 if it has no words."""
         topic_ids = self.classifier.predict(points)
-        novelty = self.detector.compute_novelty(HashedWords.from_texts(texts), topic_ids)
-        topic_ids[novelty > self.detector.novelty_threshold] = len(self.names)
-        return np.where(points.any(axis=1), topic_ids, np.where(np.isnan(novelty), -1, len(self.names)))
+        topic_ids[self.detector.find_novel_texts(words, topic_ids)] = len(self.names)
+        has_words = np.bincount(words.rows, minlength=len(points)) > 0
+        return np.where(points.any(axis=1), topic_ids, np.where(has_words, len(self.names), -1))
 
     def write_arrays(self, path: Path, topic_ids: IntArray) -> None:
         """Write `topics.npz`. `topic_ids` are from `assign_topics`, and give the saved sizes."""

@@ -11,7 +11,8 @@ from kw2v.arrays import Float32Array, to_arrow
 from kw2v.corpus.documents import slice_documents
 from kw2v.documents.bm25 import count_terms
 from kw2v.documents.embeddings import WORD_VECTOR_WEIGHT, embed_documents, encode_sentences
-from kw2v.documents.indexed_corpus import CorpusRows, WordEmbeddings
+from kw2v.documents.indexed_corpus import CorpusRows, estimate_corpus_reliability
+from kw2v.documents.novelty import HashedWords
 from kw2v.documents.ranking import CenteredEmbeddings, center_embeddings
 from kw2v.documents.terms import NGRAMS, HashArray
 from kw2v.files.paths import PathLike
@@ -33,6 +34,7 @@ class TopicTexts(NamedTuple):
     documents: pa.Array  # The `texts`, or the input's token lists.
     word_embeddings: Float32Array
     sentence_embeddings: Float32Array  # Without a sentence model, it has no columns.
+    words: HashedWords
 
     @classmethod
     def from_rows(
@@ -51,7 +53,8 @@ class TopicTexts(NamedTuple):
             if sentence_model
             else np.zeros((len(texts), 0), np.float32)
         )
-        return cls(texts, documents, embed_documents(vectors, slice_documents(documents)), sentence_embeddings)
+        word_embeddings = embed_documents(vectors, slice_documents(documents))
+        return cls(texts, documents, word_embeddings, sentence_embeddings, HashedWords.from_texts(texts))
 
 
 def _fit_lsa(texts: pa.Array, seed: int) -> tuple[HashArray, Float32Array]:
@@ -92,8 +95,12 @@ class TopicSpace(NamedTuple):
     @classmethod
     def fit(cls, texts: TopicTexts, vectors: WordVectors, seed: int) -> Self:
         rows = np.random.default_rng(seed).permutation(len(texts.texts))[:_SAMPLE_SIZE]
-        sample = TopicTexts(*(values.take(to_arrow(rows)) for values in texts[:2]), *(part[rows] for part in texts[2:]))
-        reliability = WordEmbeddings.from_documents(vectors, [sample.documents]).reliability.item()
+        sample = texts._replace(
+            texts=texts.texts.take(to_arrow(rows)),
+            word_embeddings=texts.word_embeddings[rows],
+            sentence_embeddings=texts.sentence_embeddings[rows],
+        )
+        reliability = estimate_corpus_reliability(vectors, texts.documents)
         lsa = _fit_lsa(sample.texts, seed) if reliability < 1 else _NO_LSA
         weights = np.array([reliability, 1 - reliability, 1 / WORD_VECTOR_WEIGHT], np.float32)
         return cls(*lsa, weights, np.hstack([CenteredEmbeddings(part).mean for part in _compute_parts(sample, *lsa)]))

@@ -51,7 +51,7 @@ class Topics:
         self.dates = dates
         self._period = period
         self.points = model.space.embed_texts(texts)
-        self.unmerged_ids = model.assign_topics(texts.texts, self.points)
+        self.unmerged_ids = model.assign_topics(texts.words, self.points)
 
         folded_names = list(map(str.casefold, model.names))
         merged_numbers = list(map(folded_names.index, folded_names))
@@ -62,8 +62,8 @@ class Topics:
         self.group_ids = np.append(group_ids, -1)[self.unmerged_ids]
         self.labels = np.append(numbers, [-1, -1])[self.group_ids]
         self.is_unmatched = self.group_ids == len(numbers)
+        self.unmatched_words = find_keywords(texts, [self.is_unmatched, self.labels >= 0], model.vectors)[0]
         masks = [self.group_ids == group for group in range(len(numbers) + 1)]
-        self.unmatched_words = find_keywords(texts, masks, model.vectors)[-1] if masks[-1].any() else []
 
         # A row's typicality is its cosine with its topic's mean or, if it is unmatched, its number of keywords.
         means = l2_normalize(np.array([self.points[mask].sum(axis=0) for mask in masks]))

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from kw2v.analysis.projection import project_vectors
-from kw2v.arrays import Array, Float64Array, IntArray, to_arrow
+from kw2v.arrays import Array, Float64Array, IntArray
 from kw2v.documents.copies import decode_text
 from kw2v.documents.indexed_corpus import CorpusRows
 from kw2v.documents.topics import Topics
@@ -96,11 +96,13 @@ def _sample_texts(corpus_rows: CorpusRows, required_rows: list[int], seed: int) 
     table = corpus_rows.table
     random_rows = np.random.default_rng(seed).permutation(len(table))[:MAX_EMBEDDED_ROWS].tolist()
     rows = list(dict.fromkeys(required_rows + random_rows))
-    text_table = table.select(list(map(table.column_names.index, corpus_rows.text_columns)))
+    names = corpus_rows.text_columns
+    columns = [corpus_rows.raw_texts] if len(names) == 1 else [table[table.column_names.index(name)] for name in names]
+    sampled_columns = [to_strings(column.take(rows)).to_pylist() for column in columns]
     texts: dict[int, list[str]] = {}
     total_bytes = 0
-    for row, *cells in zip(rows, *map(to_strings, text_table.take(to_arrow(np.array(rows))).columns), strict=True):
-        cells = [_clean_text(cell.as_py()) for cell in cells]
+    for row, *cells in zip(rows, *sampled_columns, strict=True):
+        cells = list(map(_clean_text, cells))
         # A text that needs formula escaping is embedded twice: also in `formulaCells`.
         formula_cells = [cell for cell in cells if escape_formula(cell) != cell]
         total_bytes += len(encode_json(_COLUMN_SEPARATOR.join(cells + formula_cells)).encode(errors="replace"))
@@ -135,7 +137,8 @@ def _build_csv_header(input_names: list[str]) -> list[str]:
 
 def _format_date_range(dates: Array) -> list[str]:
     """Return the first and last of `dates` in ISO format, with the coarsest unit that represents all of them."""
-    unit = next(unit for unit in "YMDs" if unit == "s" or (dates.astype(f"datetime64[{unit}]") == dates).all())
+    units = "YMDs" if dates.min() < dates.max() else "Ds"
+    unit = next(unit for unit in units if unit == "s" or (dates.astype(f"datetime64[{unit}]") == dates).all())
     return [str(date.astype(f"datetime64[{unit}]")) for date in (dates.min(), dates.max())]
 
 

@@ -81,7 +81,7 @@ function compareTopics(filter, { counts, rowsOfAllTopics, isExact }) {
   const { savedCounts, unmatchedTopic } = content;
   const describeTexts = (count, isSampled) => `${formatTextCount(count)}${isSampled ? " in the sample" : ""}`;
   if (savedCounts && !filter.terms.length && filter.values.every((value) => value === null)) {
-    const note = `Changes are from the ${formatTextCount(sumValues(savedCounts))} that the topics were saved with to these ${describeTexts(sumValues(counts.byTopic), !isExact)}.`;
+    const note = `Changes are from the ${formatTextCount(sumValues(savedCounts))} that the topics were saved with to the ${describeTexts(sumValues(counts.byTopic), !isExact)} here.`;
     return { before: savedCounts, after: counts.byTopic, excludedTopic: unmatchedTopic, note };
   }
   const rowsWithWords = rowsOfAllTopics.filter((row) => getTopic(row) >= 0);
@@ -139,7 +139,7 @@ function showTopics(filter, result, sort) {
       hasTrends && createElement("span", { className: "trend" }, sparkline, change),
     );
   });
-  getElement("changes-note").textContent = comparison ? `${comparison.note} ▲ and ▼ mark clear ones.` : "";
+  getElement("changes-note").textContent = comparison ? `${comparison.note} ▲ and ▼ mark the clear ones that no other change explains.` : "";
   replaceButtonGrid(getElement("topics"), buttons);
   return order;
 }
