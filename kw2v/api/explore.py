@@ -27,7 +27,7 @@ from kw2v.report.breakdown import detect_breakdowns, encode_breakdowns
 from kw2v.report.texts_page import render_texts_page
 from kw2v.settings import FIELDS, Settings, SettingsOverrides, validate_number, validate_parameter_names
 from kw2v.storage.model_directory import TOPIC_NAMES_FILE, TOPICS_FILE, create_model_output, list_managed_files
-from kw2v.storage.schema import WORD2VEC
+from kw2v.storage.schema import WORD2VEC, JsonObject
 from kw2v.training.result import TrainingResult
 
 _PAGE_FILE = "texts.html"
@@ -68,12 +68,12 @@ def _is_stream(corpus: CorpusInput) -> bool:
 
 
 def _copy_model(source: Path, output: DirectoryOutput, new_files: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write a copy of the model directory `source` to `output`, with `new_files` in place of its own."""
+    """Write `new_files` and the rest of the model directory `source` to `output`. An edited topics.csv is kept."""
     with output.stage_files() as directory:
-        for name in (list_managed_files(source, WORD2VEC) or set()) - new_files.keys():
-            (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, directory / name)
         for name, write_file in new_files.items():
             write_file(directory / name)
+        for name in (list_managed_files(source, WORD2VEC) or set()) - {_PAGE_FILE, TOPICS_FILE}:
+            (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(source / name, directory / name)
 
 
 def explore_corpus(
@@ -126,8 +126,8 @@ def explore_corpus(
     validate_parameter_names(keywords, [*FIELDS, *ReadKeywords.__optional_keys__])
     validate_period(period)
     count = None if count is None else validate_number("count", count, int, 2, _MAX_TOPIC_COUNT)
-    overrides = {name: value for name, value in keywords.items() if name in FIELDS and value is not None}
-    read_keywords = {name: value for name, value in keywords.items() if name not in FIELDS}
+    overrides: JsonObject = {name: value for name, value in keywords.items() if name in FIELDS and value is not None}
+    read_keywords: JsonObject = {name: value for name, value in keywords.items() if name not in FIELDS}
     settings = Settings.from_overrides(**overrides)
     fit_options = {"count": count, "pretrained": pretrained, "stop_words": stop_words, **overrides, "threads": None}
     if topics_from is not None and (names := [name for name, value in fit_options.items() if value is not None]):
@@ -149,7 +149,7 @@ def explore_corpus(
         else:
             if _is_stream(corpus):
                 corpus, read_keywords = to_dataframe(rows.table), {"column": rows.text_columns}
-            training_keywords = {"adjacent": 0, "distributed": False, **overrides, **read_keywords}
+            training_keywords: JsonObject = {"adjacent": 0, "distributed": False, **overrides, **read_keywords}
             training = train(corpus, pretrained=pretrained, stop_words=stop_words, verbose=verbose, **training_keywords)
             vectors = training.vectors
 

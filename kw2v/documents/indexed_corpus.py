@@ -123,7 +123,7 @@ def estimate_corpus_reliability(vectors: WordVectors, documents: pa.Array) -> fl
     )
     has_vector = vectors.embed_tokens(batch.unique_tokens.to_pylist())[1]
     lengths = batch.count_tokens() * to_numpy(pc.utf8_length(batch.unique_tokens))
-    coverage = min(1, lengths[has_vector].sum() / max(lengths.sum(), 1) / _RELIABLE_COVERAGE)
+    coverage = min(1, int(lengths[has_vector].sum()) / max(int(lengths.sum()), 1) / _RELIABLE_COVERAGE)
     return float(max(estimate_reliability(vectors) * coverage, MIN_RELIABILITY))
 
 

@@ -436,6 +436,7 @@ def test_two_months_with_a_rename_a_merge_and_a_new_subject(chromium, cli, tmp_p
     ]
     names.sort_values("name").to_csv("may/topics.csv", index=False, sep=";", encoding="utf-8-sig")
     assert cli("explore", "june.csv", "--topics-from", "may", "-o", "june").exit_status == 0
+    assert (tmp_path / "june/topics.csv").read_bytes() == (tmp_path / "may/topics.csv").read_bytes()
     with open_page(chromium, tmp_path / "june" / "texts.html") as page:
         changes = dict(zip(map(str.lower, get_topic_texts(page, "b")), get_topic_texts(page, ".trend"), strict=True))
         assert changes == {
