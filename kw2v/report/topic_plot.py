@@ -14,6 +14,7 @@ from kw2v.report.figures import apply_style, create_figure, format_label
 
 _MAX_TOPIC_COUNT = 40
 _MAX_COLUMN_COUNT = 4
+_MIN_FRACTION_OF_MEDIAN = 0.2  # A period with fewer rows is a gap, since its shares are noise.
 
 
 def _plot_sizes(titles: list[str], sizes: pd.Series) -> Figure:
@@ -36,6 +37,7 @@ def _style_trend_axes(axes: Axes, title: str, period_starts: pd.Index) -> None:
 
 
 def _plot_trends(titles: list[str], sizes: pd.Series, shares: pd.DataFrame, totals: pd.Series) -> Figure:
+    shares = shares.mask(totals < _MIN_FRACTION_OF_MEDIAN * totals[totals > 0].median(), axis=0)
     column_count = min(_MAX_COLUMN_COUNT, len(titles))
     row_count = math.ceil(len(titles) / column_count) + 1
     figure = create_figure(3.3 * column_count, 0.7 + 1.5 * row_count)
