@@ -89,15 +89,13 @@ class HashedNgrams(NamedTuple):
         return RaggedIndices.from_pairs(word_indices, inverse, len(words)).compute_means(self.matrix[unique_rows])
 
 
-class FastTextModel(NamedTuple):
-    words: list[bytes]
-    counts: IntArray
-    matrix: Float32Array
-    ngrams: HashedNgrams
+def read_fasttext_model(
+    prefix: bytes, stream: IO[bytes], filename: str, limit: int | None
+) -> tuple[list[bytes], Float32Array, HashedNgrams, IntArray]:
+    """Return the first `limit` words, their vectors, the n-grams and the words' counts.
 
-
-def read_fasttext_model(prefix: bytes, stream: IO[bytes], filename: str, limit: int | None) -> FastTextModel:
-    """Read the first `limit` words of a model. `prefix` holds the bytes already read from `stream`."""
+    `prefix` holds the bytes already read from `stream`.
+    """
     can_map = os.path.isfile(filename) and filename.lower().endswith(".bin")
     content = np.memmap(filename, mode="r").data if can_map else prefix + stream.read()
     try:
@@ -107,20 +105,20 @@ def read_fasttext_model(prefix: bytes, stream: IO[bytes], filename: str, limit: 
         offset = _HEADER.size + sum(len(word) + _ENTRY_SUFFIX_BYTES for word, _ in entries)
         is_quantised, row_count, dim = _MATRIX_HEADER.unpack_from(content, offset)
         if is_quantised or header.pruned_count > 0:
-            raise Kw2vError(f"{filename} is a quantised fastText model. Pass the .bin or .vec that it was made from.")
-        has_expected_shape = (row_count, dim) == (header.word_count + header.bucket_count, header.dim)
-        if not (has_expected_shape and dim > 0 and 0 < header.word_count <= min(header.entry_count, row_count)):
+            raise ValueError("it is quantised")
+        if not (dim == header.dim > 0 and 0 < header.word_count <= min(len(entries), row_count)):
             raise ValueError("its header and its matrix have inconsistent sizes")
         values = np.frombuffer(content, "<f4", row_count * dim, offset + _MATRIX_HEADER.size)
-    except Kw2vError:
-        raise
+        input_matrix = values.reshape(header.word_count + header.bucket_count, dim)
     except (ValueError, struct.error) as error:
-        raise Kw2vError(f"{filename} is not a complete fastText model ({error}). Download it again.") from None
+        raise Kw2vError(
+            f"{filename} is not a complete fastText model ({error}). Download an unquantised .bin, or a .vec."
+        ) from None
     has_ngrams = not (header.version == 11 and header.model_type == _SUPERVISED_MODEL_TYPE)
     ngram_sizes = range(header.min_ngram_size, 1 + header.max_ngram_size * has_ngrams)
-    ngrams = HashedNgrams(values.reshape(row_count, dim), header.bucket_count, ngram_sizes)
+    ngrams = HashedNgrams(input_matrix, header.bucket_count, ngram_sizes)
     words, counts = map(list, zip(*entries[: header.word_count][:limit], strict=True))
     matrix = np.empty((len(words), dim), np.float32)
     for start in range(0, len(words), _WORD_BATCH_SIZE):
         matrix[start : start + _WORD_BATCH_SIZE] = ngrams.embed_words(words[start : start + _WORD_BATCH_SIZE], start)
-    return FastTextModel(words, np.frombuffer(b"".join(counts), "<i8"), matrix, ngrams)
+    return words, matrix, ngrams, np.frombuffer(b"".join(counts), "<i8")

@@ -1,6 +1,7 @@
 """Reads vector files: word2vec text and binary, GloVe, fastText's `.vec` and `.bin`, and delimited tables."""
 
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -22,13 +23,7 @@ type Chunk = tuple[list[bytes], Float32Array]  # Consecutive undecoded words, an
 
 _BLOCK_BYTES = 2**21
 _MAX_LINE_BYTES = 2**20
-_MAX_WORD_COUNT = 2**31 - 1
 _MAX_UNDECODABLE_FRACTION = 0.05  # As a fraction of the non-ASCII words.
-_UNSUPPORTED_FORMATS = {
-    rb"\x80[\x02-\x05]": "a pickle, such as a gensim model, which could run code. "
-    "Open it in gensim, and convert it with wv.save_word2vec_format",
-    rb"(?:\d+ ){6}\S \S\s*$": "a floret table, which has no words. Pass the .vec that its save_vectors writes",
-}
 # Matches the first line of a table from pandas or R: it ends in a quoted column name, in comma- or semicolon-separated
 # fields, or in pandas's default column numbers.
 _TABLE_FIRST_LINE = re.compile(rb'.*(?:"\w+"|[,;][-+.\w]+[,;][-+.\w]+|^\w*\t0\t1\t2\t3\t4\t[\d\t]*)\s*$')
@@ -42,63 +37,56 @@ class VectorFile(NamedTuple):
     counts: IntArray | None = None
 
 
-def _is_number(field: bytes) -> bool:
+def _is_number(field: str | bytes) -> bool:
     return parse_decimal(field) is not None
 
 
-def _is_vector_value(field: bytes, values: list[bytes]) -> bool:
-    """Return True if `field` is a number formatted like `values`, and not the end of a word such as "windows 10"."""
-    has_decimals = [len(value.partition(b".")[2]) > 2 for value in (field, *values)]
-    return _is_number(field) and (has_decimals[0] or not any(has_decimals))
+def _has_extra_value(line: bytes, dim: int) -> bool:
+    """Return True if the field before the last `dim` is a value, and not the end of a word such as "windows 10"."""
+    fields = line.split()[1:]
+    if len(fields) <= dim or line.count(b"\t") == 1:  # A single tab marks the end of the word.
+        return False
+    has_decimals = [len(field.partition(b".")[2]) > 2 for field in fields[-dim - 1 :]]
+    return _is_number(fields[-dim - 1]) and (has_decimals[0] or not any(has_decimals))
 
 
 def _infer_dim(line: bytes) -> int:
     """Return the number of values after the word on the first line of a file without a header."""
     if line.count(b"\t") == 1:
         return len(line.partition(b"\t")[2].split())
-    fields = line.split()
-    values = fields[1 + max((index for index, field in enumerate(fields) if not _is_number(field)), default=0) :]
-    word_ends_in_number = any(
-        value.isdigit() and int(value) > 1 and not _is_vector_value(value, fields) for value in values[:1]
-    )
-    return len(values) - word_ends_in_number
+    values = list(itertools.takewhile(_is_number, reversed(line.split()[1:])))[::-1]
+    starts_with_integer = len(values) > 1 and values[0].isdigit() and int(values[0]) > 1
+    return len(values) - (starts_with_integer and not _has_extra_value(line, len(values) - 1))
 
 
 def _make_line_error(filename: str, first_line_number: int, lines: list[bytes], dim: int) -> Kw2vError:
     """Describe the first invalid line of a block that failed to parse."""
-    for line_number, fields in enumerate(map(bytes.split, lines), first_line_number):
+    for line_number, line in enumerate(lines, first_line_number):
         location = f"{filename}, line {line_number}"
+        fields = line.split()
         for field in fields[1:][-dim:]:
             if not _is_number(field) or abs(float(field)) > 3e38:
                 value = format_value(field.decode(errors="replace"))
                 return Kw2vError(f"{location}: expected a finite number, got {value}. Is it a vector file?")
-        has_extra_value = len(fields) > dim + 1 and _is_vector_value(fields[-dim - 1], fields[-dim:])
-        if 0 < len(fields) <= dim or has_extra_value:
+        if 0 < len(fields) <= dim or _has_extra_value(line, dim):
             return Kw2vError(f"{location}: expected {dim} numbers, got {len(fields) - 1}. Correct the line.")
     return Kw2vError(f"{filename}, after line {first_line_number}: expected a word and {dim} numbers on each line.")
 
 
-def _parse_lines(block: bytes, dim: int) -> Chunk | None:
-    """Parse a block of complete lines. Return None if a line is invalid."""
+def _parse_lines(block: bytes, dim: int) -> Chunk:
+    """Parse a block of complete lines. Raise `ValueError` unless each has a word and `dim` finite numbers."""
     text = pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(block)])), pa.py_buffer(block))
     lines = pc.ascii_rtrim_whitespace(pc.split_pattern(text, "\n").flatten())
     lines = lines.take(pc.indices_nonzero(pc.binary_length(lines)))
     # Split from the right, because some GloVe words contain spaces.
     fields = pc.ascii_split_whitespace(lines, max_splits=dim, reverse=True).flatten()
-    if len(fields) != len(lines) * (dim + 1):
-        return None
-    indices = np.arange(len(fields)).reshape(-1, dim + 1)
+    indices = np.arange(len(fields)).reshape(len(lines), dim + 1)
     words = fields.take(to_arrow(indices[:, 0])).view(pa.large_binary()).to_pylist()
-    try:
-        values = to_numpy(fields.take(to_arrow(indices[:, 1:].ravel())).cast(pa.float64()).cast(pa.float32()))
-    except pa.ArrowInvalid:
-        return None
+    values = to_numpy(fields.take(to_arrow(indices[:, 1:].ravel())).cast(pa.float64()).cast(pa.float32()))
     multiword_lines = (lines[row].as_buffer().to_pybytes() for row, word in enumerate(words) if len(word.split()) > 1)
-    has_extra_value = any(
-        line.count(b"\t") != 1 and _is_vector_value(line.split()[-dim - 1], line.split()[-dim:])
-        for line in multiword_lines
-    )
-    return None if has_extra_value or not np.isfinite(values).all() else (words, values.reshape(-1, dim))
+    if not np.isfinite(values).all() or any(_has_extra_value(line, dim) for line in multiword_lines):
+        raise ValueError("A line has a non-finite or an extra value.")
+    return words, values.reshape(-1, dim)
 
 
 def _read_text_chunks(prefix: bytes, stream: IO[bytes], filename: str, dim: int, first_line: int) -> Iterator[Chunk]:
@@ -110,32 +98,26 @@ def _read_text_chunks(prefix: bytes, stream: IO[bytes], filename: str, dim: int,
 
     def parse_block(numbered_block: tuple[bytes, int]) -> Chunk:
         block, line_number = numbered_block
-        if (chunk := _parse_lines(block, dim)) is None:
-            raise _make_line_error(filename, line_number, block.split(b"\n"), dim)
-        return chunk
+        try:
+            return _parse_lines(block, dim)
+        except ValueError:
+            raise _make_line_error(filename, line_number, block.split(b"\n"), dim) from None
 
     return ordered_map(parse_block, read_blocks(prefix, first_line))
 
 
-def _read_binary_chunks(block: bytes, stream: IO[bytes], filename: str, dim: int) -> Iterator[Chunk]:
+def _read_binary_chunks(block: bytes, stream: IO[bytes], dim: int) -> Iterator[Chunk]:
+    """Yield the complete records. A truncated file therefore has fewer words than its header declares."""
     record_pattern = re.compile(rb"\n?([^ ]{0,%d}) (.{%d})" % (_MAX_LINE_BYTES, 4 * dim), re.DOTALL)
-    word_count = 0
-    while block := block + (next_block := stream.read(_BLOCK_BYTES)):
+    while record_pattern.match(block := block + stream.read(_BLOCK_BYTES)):
         words, rows = [], []
         position = 0
         while match := record_pattern.match(block, position):
             words.append(match[1])
             rows.append(match[2])
             position = match.end()
-        vectors = np.frombuffer(b"".join(rows), "<f4").reshape(-1, dim)
-        if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
-            word_number = word_count + is_finite.argmin() + 1
-            raise Kw2vError(f"{filename}, word {word_number}: its vector is not finite. Download the file again.")
-        yield words, vectors
-        word_count += len(words)
-        block = block[position:] if next_block else block[position:].strip()
-        if len(block) > _BLOCK_BYTES or (block and not next_block):
-            raise Kw2vError(f"{filename}, word {word_count + 1}: the file is truncated or is not a vector file.")
+        yield words, np.frombuffer(b"".join(rows), "<f4").reshape(-1, dim)
+        block = block[position:]
 
 
 def _is_text_format(prefix: bytes, dim: int) -> bool:
@@ -154,69 +136,53 @@ def _read_table(first_line: bytes, stream: IO[bytes], filename: str) -> Chunk:
     has_header = not _is_number(names[-1]) or names[-2:] in (
         [b"%d" % (len(names) - offset), b"%d" % (len(names) - offset + 1)] for offset in (2, 3, 4)
     )
-    content = first_line + stream.read()
-
-    def parse_table(dtype: dict[int, type[str]] | None = None) -> pd.DataFrame:
-        # Latin-1 preserves the words' bytes for `_decode_words`.
-        return pd.read_csv(
-            io.BytesIO(content),
+    try:
+        # Column 0 or 1 has the words. As strings, ids keep their leading zeros, and Latin-1 preserves the bytes.
+        frame = pd.read_csv(
+            io.BytesIO(first_line + stream.read()),
             sep=separator,
             header=None,
             skiprows=int(has_header),
             na_filter=False,
             encoding="latin-1",
-            dtype=dtype,
+            dtype={0: str, 1: str},
         )
-
-    try:
-        frame = parse_table()
-        has_row_numbers = not names[0] and frame.shape[1] > 2 and frame[1].dtype.kind == "i"
-        word_column = int(next(iter(frame.select_dtypes(exclude="number").columns), has_row_numbers))
-        if frame[word_column].dtype.kind == "f":
+        # Row numbers may precede the words. Before integer ids, they are recognized by their empty column name.
+        second_fields = frame[1].str.strip()
+        second_is_word = not all(map(_is_number, second_fields)) or (not names[0] and second_fields.str.isdigit().all())
+        word_column = int(second_is_word and frame[0].str.isdigit().all())
+        if all(_is_number(word) and "." in word for word in frame[word_column]):
             raise ValueError("it has only numbers")
-        if frame[word_column].dtype.kind == "i":  # Parse ids as strings, to keep their leading zeros.
-            frame = parse_table({word_column: str})
         matrix = frame.iloc[:, word_column + 1 :].to_numpy(np.float32)
-        if not matrix.size or not np.isfinite(matrix).all():
-            raise ValueError("values are missing or not finite")
-    except ValueError as error:
+    except (ValueError, KeyError) as error:
         raise Kw2vError(
             f"{filename}: expected a word and numbers in each row ({format_value(error, 80)}). Is it a vector file?"
         ) from None
-    return [str(word).encode("latin-1") for word in frame[word_column]], matrix
+    return [word.encode("latin-1") for word in frame[word_column]], matrix
 
 
 def _read_chunks(first_line: bytes, stream: IO[bytes], filename: str) -> tuple[int | None, Iterator[Chunk]]:
     """Detect the file format. Return the header's word count (None without a header) and an iterator of chunks."""
     if _TABLE_FIRST_LINE.match(first_line) and not re.match(rb"\S+ [-+.\d]", first_line):
         return None, iter([_read_table(first_line, stream, filename)])
-    for pattern, description in _UNSUPPORTED_FORMATS.items():
-        if re.match(pattern, first_line):
-            raise Kw2vError(f"{filename} is {description}.")
-    header = re.fullmatch(rb"\s*(-?\d{1,100})\s+(-?\d{1,100})\s*", first_line)
-    if header is None:
-        if not 1 <= (dim := _infer_dim(first_line)) <= MAX_DIMENSIONS:
-            raise Kw2vError(
-                f"{filename}, line 1: expected a header, or a word and 1 to {MAX_DIMENSIONS:,} numbers. "
-                "Pass a model directory or a vector file."
-            )
-        return None, _read_text_chunks(first_line, stream, filename, dim, 1)
-    word_count, dim = map(int, header.groups())
-    if not (1 <= dim <= MAX_DIMENSIONS and 1 <= word_count <= _MAX_WORD_COUNT):
+    if re.match(rb"\x80[\x02-\x05]", first_line):
         raise Kw2vError(
-            f"{filename}, line 1: expected 1 to {_MAX_WORD_COUNT:,} words of 1 to {MAX_DIMENSIONS:,} dimensions, "
-            f"got {word_count} words of {dim}. Is it a vector file?"
+            f"{filename} is a pickle, such as a gensim model, which could run code. "
+            "Open it in gensim, and convert it with wv.save_word2vec_format."
         )
+    header = re.fullmatch(rb"\s*(-?\d{1,100})\s+(-?\d{1,100})\s*", first_line)
+    dim = int(header[2]) if header else _infer_dim(first_line)
+    if not 1 <= dim <= MAX_DIMENSIONS:
+        raise Kw2vError(
+            f"{filename}, line 1: expected a header or a word, with 1 to {MAX_DIMENSIONS:,} dimensions, got {dim}. "
+            "Pass a model directory or a vector file."
+        )
+    if not header:
+        return None, _read_text_chunks(first_line, stream, filename, dim, 1)
     prefix = stream.read(_MAX_LINE_BYTES)
     if _is_text_format(prefix, dim):
-        return word_count, _read_text_chunks(prefix, stream, filename, dim, 2)
-    return word_count, _read_binary_chunks(prefix, stream, filename, dim)
-
-
-def _is_truncated_utf8(word: bytes) -> bool:
-    """Return True if only the last character is incomplete: the original word2vec truncates long words."""
-    decoded = word.decode("utf-8", "replace")
-    return decoded.find("\ufffd") == len(decoded) - 1
+        return int(header[1]), _read_text_chunks(prefix, stream, filename, dim, 2)
+    return int(header[1]), _read_binary_chunks(prefix, stream, dim)
 
 
 def _decode_words(raw_words: list[bytes], filename: str, encoding: str | None) -> list[str]:
@@ -225,7 +191,8 @@ def _decode_words(raw_words: list[bytes], filename: str, encoding: str | None) -
     except LookupError:
         raise Kw2vError(f"`encoding={encoding}` is not a text encoding. Try utf-8 or gbk.") from None
     invalid_rows = [row for row, word in enumerate(words) if "\ufffd" in word and word.encode() != raw_words[row]]
-    undecodable_rows = [row for row in invalid_rows if not _is_truncated_utf8(raw_words[row])]
+    # An invalid last character does not indicate another encoding: the original word2vec truncates long words.
+    undecodable_rows = [row for row in invalid_rows if "\ufffd" in words[row][:-1]]
     non_ascii_count = sum(not word.isascii() for word in words) if invalid_rows else 0
     if len(undecodable_rows) > _MAX_UNDECODABLE_FRACTION * non_ascii_count:
         raise Kw2vError(
@@ -247,8 +214,8 @@ def read_vector_file(file: InputFile, limit: int | None = None, encoding: str | 
     with file.open_binary() as stream:
         first_line = stream.readline(_MAX_LINE_BYTES).removeprefix(b"\xef\xbb\xbf")
         if first_line.startswith(MAGIC_NUMBER):
-            model = read_fasttext_model(first_line, stream, file.name, limit)
-            return VectorFile(_decode_words(model.words, file.name, encoding), model.matrix, model.ngrams, model.counts)
+            raw_words, matrix, ngrams, counts = read_fasttext_model(first_line, stream, file.name, limit)
+            return VectorFile(_decode_words(raw_words, file.name, encoding), matrix, ngrams, counts)
         expected_count, chunks = _read_chunks(first_line, stream, file.name)
         for chunk_words, chunk_vectors in chunks:
             raw_words += chunk_words
@@ -261,7 +228,11 @@ def read_vector_file(file: InputFile, limit: int | None = None, encoding: str | 
                     f"{file.name} ends after word {len(raw_words):,}, but line 1 declares {expected_count:,} words. "
                     "Download it again."
                 )
+    if not matrix_bytes:
+        raise Kw2vError(f"{file.name} contains no vectors. Pass a model directory or a vector file.")
     matrix = np.frombuffer(matrix_bytes, np.float32).reshape(len(raw_words), -1)[:limit]
+    if not (is_finite := np.isfinite(matrix).all(axis=1)).all():
+        raise Kw2vError(f"{file.name}, word {is_finite.argmin() + 1}: its vector is not finite. Correct the file.")
     words = _decode_words(raw_words[:limit], file.name, encoding)
     first_rows = dict(zip(reversed(words), range(len(words) - 1, -1, -1), strict=True))
     if duplicate_count := len(words) - len(first_rows):

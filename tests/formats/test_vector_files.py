@@ -90,15 +90,19 @@ def test_every_projector_label_is_visible_and_unique(tmp_path):
         (b"a 1 2\nb 3 4 5\n", "line 2: expected 2 numbers, got 3"),
         (b"a 1 2\nb 3 x\n", "line 2: expected a finite number, got 'x'"),
         (b"a 1 2\nb nan 4\n", "line 2: expected a finite number, got 'nan'"),
-        (b"2 2\na " + bytes(8) + b"\nb " + bytes(5), "word 2"),
-        (b"99999999999999 300\n", "got 99999999999999 words"),
+        (b"2 2\na " + bytes(8) + b"\nb " + bytes(5), "ends after word 1, but line 1 declares 2"),
+        (b"2 2\na " + bytes(8) + b"\nb " + struct.pack("<2f", 1, np.nan), "word 2: its vector is not finite"),
+        (b"word,d1,d2\na,1.5,2.5\nb,3.5,inf\n", "word 2: its vector is not finite"),
+        (b"0 300\n", "no vectors"),
+        (b"50 3 4 5 2 2166136261 < >\n0 0.1 0.2 0.3\n", "line 1"),
+        (b"99999999999999 300\n", "declares 99,999,999,999,999 words"),
         (b"5 99999999999\n", "line 1"),
         (b"2000000000 9000\na " + bytes(36000), "ends after word 1"),
         (gzip.compress(b"a 1 2\n" * 999)[:-9], "Cannot read"),
         (pickle.dumps({"a": [1, 2]}, protocol=4), "pickle"),
         (b"0.1,0.5,1.5\n0.2,2.5,3.5\n", "only numbers"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_a_malformed_file_is_rejected_with_the_location(content, expected_message, cli, tmp_path):
     (tmp_path / "bad.vec").write_bytes(content)
@@ -129,6 +133,18 @@ def test_tables_of_vectors_load(content, tmp_path):
 def test_numeric_ids_in_a_table_keep_their_digits(content, tmp_path):
     vectors = kw2v.load(write_input_file(tmp_path, content))
     assert vectors.to_frame().T.to_dict("list") == {"007": [0.5, 1.5], "1002": [2.5, 3.5]}
+
+
+@pytest.mark.parametrize("content", ["apollo 13 0.1234 2.5\nmars 0.5 1\n", "apollo 13\t0.1234 2.5\nmars\t0.5 1\n"])
+def test_the_first_word_of_a_file_without_a_header_may_end_in_a_number(content, tmp_path):
+    vectors = kw2v.load(write_input_file(tmp_path, content, "v.txt"))
+    assert (vectors.words, vectors.dim) == (["apollo 13", "mars"], 2)
+
+
+def test_a_word_truncated_inside_a_character_loads_with_a_warning(tmp_path):
+    (tmp_path / "v.txt").write_bytes(b"2 2\ntea 1 2\ncaf\xc3 3 4\n")
+    with pytest.warns(UserWarning, match="word 2 has invalid bytes"):
+        assert kw2v.load(tmp_path / "v.txt").words == ["tea", "caf\ufffd"]
 
 
 def test_a_non_utf8_file_requires_the_encoding_option(cli, tmp_path):
