@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from kw2v.layers.initializers import MatrixInitializer
 from kw2v.layers.keras_scope import require_tensorflow
+from kw2v.layers.tensors import matrix_to_tensor
 from kw2v.layers.tf_tokenizer import TfTokenizer, TokenTensors, validate_text_shape
 from kw2v.settings import validate_choice, validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
-from kw2v.storage.vocabulary import build_id_matrix, deserialize_vocabulary, serialize_vocabulary
+from kw2v.storage.vocabulary import deserialize_vocabulary, serialize_vocabulary
 from kw2v.text.special_tokens import FIRST_WORD_ID
 from kw2v.vectors.word_vectors import WordVectors
 
@@ -39,7 +40,7 @@ def embedding_layer(vectors: VectorsLike, trainable: bool = False, name: str | N
     """
     vectors = resolve_vectors(vectors)
     if vectors.matrix.size <= _MAX_CONSTANT_SIZE:
-        initializer = keras.initializers.Constant(build_id_matrix(vectors))
+        initializer = keras.initializers.Constant(np.pad(vectors.matrix, [(FIRST_WORD_ID, 0), (0, 0)]))
     else:
         initializer = MatrixInitializer(vectors.matrix, FIRST_WORD_ID)
     layer = keras.layers.Embedding(
@@ -118,7 +119,7 @@ class TextEncoder(keras.layers.Layer):
         Args:
             vectors: Vectors with the layer's words, n-grams and number of dimensions.
         """
-        self.embeddings.assign(build_id_matrix(vectors))
+        self.embeddings.assign(matrix_to_tensor(vectors.matrix, FIRST_WORD_ID))
         if vectors.subwords and self.ngram_embeddings is not None:
             self.ngram_embeddings.assign(np.asarray(vectors.subwords.matrix))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kw2v.arrays import BoolArray, Float32Array, IntArray, to_string_array
+from kw2v.arrays import BoolArray, Float32Array, IntArray, compute_offsets, to_string_array
 from kw2v.errors import Kw2vError
 from kw2v.pretrained.loading import PretrainedEmbeddings
 from kw2v.ragged import RaggedIndices
@@ -57,8 +57,7 @@ def _look_up_words(pretrained: PretrainedEmbeddings, vocabulary: Vocabulary) -> 
             for word, rows in zip(words, rows_by_word, strict=True)
         ]
     flat_rows = np.array([row for rows in rows_by_word for row in rows], np.int64)
-    word_indices = np.repeat(np.arange(len(words)), list(map(len, rows_by_word)))
-    variants = RaggedIndices.from_pairs(word_indices, np.arange(len(flat_rows)), len(words))
+    variants = RaggedIndices(np.arange(len(flat_rows)), compute_offsets(np.array(list(map(len, rows_by_word)))))
     # Rows are in order of frequency, so the more frequent variant gets the larger weight.
     vectors = variants.compute_sums(l2_normalize(pretrained.vectors.matrix[flat_rows]), (flat_rows + 100.0) ** -0.5)
     in_vocabulary = np.asarray(vectors.any(axis=1))

@@ -47,9 +47,9 @@ def wrap_read_errors(source: str | Path) -> Iterator[None]:
 class ModelFiles:
     """The files in the directory `location`. `paths` has those found so far, by their relative filename."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, revision: str | None = None) -> None:
         self.location = location
-        self.revision: str | None = None
+        self.revision = revision
         self.paths: dict[str, Path] = {}
 
     def _fetch_file(self, filename: str) -> Path | None:
@@ -79,10 +79,6 @@ class HubFiles(ModelFiles):
 
     The first file found sets `revision` to a commit hash, so that all files come from one commit.
     """
-
-    def __init__(self, location: str, revision: str | None = None) -> None:
-        super().__init__(location)
-        self.revision = revision
 
     @override
     def _fetch_file(self, filename: str) -> Path | None:

@@ -5,12 +5,9 @@ This data is stored in layer configs, SavedModel variables and `lexicon.json`. A
 
 from collections.abc import Callable
 
-import numpy as np
-
 from kw2v.arrays import Float32Array, IntArray, to_string_array
 from kw2v.storage.schema import JsonObject, deserialize, from_stored_keys, serialize, to_stored_keys
 from kw2v.text.batch_tokenizer import validate_tokenizer_config
-from kw2v.text.special_tokens import FIRST_WORD_ID
 from kw2v.text.tokenizer_config import TokenizerConfig
 from kw2v.text.vocabulary import Vocabulary
 from kw2v.vectors.subwords import Subwords
@@ -45,8 +42,3 @@ def build_word_vectors(
     """Combine a vocabulary with its matrices. `read_ngram_matrix` is called only if the vocabulary has n-grams."""
     subwords = Subwords(to_string_array(serialized["ngrams"]), read_ngram_matrix()) if serialized["ngrams"] else None
     return WordVectors(deserialize_vocabulary(serialized), matrix, subwords, counts)
-
-
-def build_id_matrix(vectors: WordVectors) -> Float32Array:
-    """Return a matrix with a row for each id: zeros for the special tokens, then the word vectors."""
-    return np.concatenate([np.zeros((FIRST_WORD_ID, vectors.dim), np.float32), vectors.matrix])

@@ -1,6 +1,5 @@
 """Exact nearest-neighbour search by cosine similarity."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,14 +49,8 @@ class CosineSearch:
         row_count = len(matrix) if excluded_mask is None else int(np.flatnonzero(~excluded_mask).max(initial=-1)) + 1
         self._matrix = matrix[:row_count]
         self._excluded_rows = np.zeros(0, int) if excluded_mask is None else np.flatnonzero(excluded_mask[:row_count])
-
-    @functools.cached_property
-    def norms(self) -> FloatArray:
-        return np.sqrt(np.einsum("ij,ij->i", self._matrix, self._matrix))
-
-    @functools.cached_property
-    def _inverse_norms(self) -> FloatArray:
-        return np.divide(1, self.norms, out=np.zeros_like(self.norms), where=self.norms > 0)
+        self.norms = np.sqrt(np.einsum("ij,ij->i", self._matrix, self._matrix))
+        self._inverse_norms = np.divide(1, self.norms, out=np.zeros_like(self.norms), where=self.norms > 0)
 
     def compute_cosines(self, directions: FloatArray, row_limit: int | None = None) -> FloatArray:
         """Return the cosine of each direction with each of the first `row_limit` rows."""

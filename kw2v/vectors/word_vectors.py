@@ -198,11 +198,8 @@ class WordVectors:
         """The number of dimensions of a vector."""
         return int(self.matrix.shape[1])
 
-    @property
-    def vectors(self) -> Float32Array:
-        """gensim's name for `matrix`."""
-        return self.matrix
-
+    # gensim's names.
+    vectors = matrix
     index_to_key = words
     vector_size = dim
 
@@ -331,11 +328,10 @@ class WordVectors:
         if token_id := self.vocabulary.token_to_id.get(query):
             return self.matrix[token_id - FIRST_WORD_ID].copy(), [token_id - FIRST_WORD_ID]
         tokens = self.vocabulary.tokenize_query(query)
-        rows = self._find_rows(tokens)
         vectors, has_vector = self.embed_tokens(tokens)
         if not tokens or not has_vector.all():
             raise self._make_unknown_word_error(tokens[has_vector.argmin()] if tokens else query)
-        return vectors.mean(axis=0), rows
+        return vectors.mean(axis=0), self._find_rows(tokens)
 
     def _find_rows(self, tokens: Sequence[str]) -> list[int]:
         """Return the matrix rows of the tokens that are in the vocabulary."""
@@ -367,9 +363,6 @@ class WordVectors:
     def _to_neighbours(self, matches: Matches) -> Neighbours:
         return list(zip(map(self.words.__getitem__, matches.rows.tolist()), matches.scores.tolist(), strict=True))
 
-    def _split_query(self, query: Query) -> Sequence[tuple[Query, int]]:
-        return split_at_signs(query, self.vocabulary) if isinstance(query, str) else [(query, 1)]
-
     def _embed_weighted_queries(
         self, positive: Queries | None, negative: Queries | None
     ) -> tuple[Float32Array, Float32Array, list[int]]:
@@ -377,7 +370,7 @@ class WordVectors:
         terms = [
             (operand, sign * weight)
             for query, weight in _to_weighted_queries(positive) + _to_weighted_queries(negative, -1)
-            for operand, sign in self._split_query(query)
+            for operand, sign in (split_at_signs(query, self.vocabulary) if isinstance(query, str) else [(query, 1)])
         ]
         if not terms:
             raise Kw2vError("Expected at least one positive or negative word, got none.")
@@ -585,10 +578,10 @@ class WordVectors:
             UnknownWordError: If a word is not in the vocabulary.
             Kw2vError: If the vectors have only one matrix, as those of a vector file do.
         """
-        if self._get_couple_weights is None:
-            raise Kw2vError("predict_contexts needs both tables, and these vectors have one. Load a model directory.")
-        if weighted and self.counts is None:
-            raise Kw2vError("`weighted=True` needs word counts, and these vectors have none.")
+        if self._get_couple_weights is None or (weighted and self.counts is None):
+            raise Kw2vError(
+                "predict_contexts needs both tables, and word counts for `weighted=True`. Load a model directory."
+            )
         query_rows = [self._get_row(str(word)) for word, _ in _to_weighted_queries(words)]
         if not query_rows:
             raise Kw2vError("Expected at least one word, got none.")
