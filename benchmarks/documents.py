@@ -204,6 +204,22 @@ def measure_retrieval(benchmark: Benchmark) -> Iterator[ResultRow]:
         yield {**row, "English s": seconds}
 
 
+def measure_saved_topics(benchmark: Benchmark) -> Iterator[ResultRow]:
+    """Score Banking77's test file with the topics saved from its training file, and with topics fitted on it."""
+    from sklearn.metrics import normalized_mutual_info_score
+
+    if not (directory := benchmark.arguments.collections):
+        return
+    training_table, test_table = (pd.read_csv(directory / f"banking-{name}.csv") for name in ("train", "test"))
+    count = test_table["category"].nunique()
+    model = benchmark.directory / "banking"
+    kw2v.explore_corpus(training_table["text"].tolist(), model, count=count, overwrite=True)
+    index = kw2v.DocumentIndex(model, test_table["text"].tolist())
+    for name, topics in (("saved", index.topics()), ("fitted on the test file", index.topics(count))):
+        score = normalized_mutual_info_score(test_table["category"], topics.labels)
+        yield {"topics": name, "NMI": score, "fit no topic": float(topics.is_unmatched.mean())}
+
+
 def make_distinct_texts(texts: list[str], count: int) -> list[str]:
     """Return `count` texts, each the first half of a random text and the second half of another."""
     word_lists = [text.split() for text in texts]
@@ -280,4 +296,9 @@ def measure_duplicates(benchmark: Benchmark) -> Iterator[ResultRow]:
         yield {"rows": row_count, "seconds": result.seconds, "peak MB": result.peak_mb, "copies found": recall}
 
 
-SUITES = {"retrieval": measure_retrieval, "searching": measure_search_times, "duplicates": measure_duplicates}
+SUITES = {
+    "retrieval": measure_retrieval,
+    "saved_topics": measure_saved_topics,
+    "searching": measure_search_times,
+    "duplicates": measure_duplicates,
+}
