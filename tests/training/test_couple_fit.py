@@ -141,6 +141,13 @@ def test_a_model_that_does_not_match_the_couples_is_refused(keywords, extra_id_c
         kw2v.fit_couple_model(model, couples)
 
 
+def test_a_random_model_is_refused_for_couples_that_continue_another(model_directory):
+    couples = kw2v.make_couple_dataset(make_topic_texts(20), continue_from=model_directory)
+    model = kw2v.build_couple_model(len(couples.vocabulary), couples.settings.dim)
+    with pytest.raises(kw2v.Kw2vError, match="only its random initial weights"):
+        kw2v.fit_couple_model(model, couples)
+
+
 def test_a_keras_checkpoint_of_a_subword_model_loads(tmp_path):
     checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
     estimator = kw2v.Word2Vec(**FAST_SETTINGS, subwords=True).fit(TEXTS, callbacks=[checkpoint])
