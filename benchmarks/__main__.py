@@ -13,6 +13,7 @@ from benchmarks import (
     documents,
     explore,
     forecast,
+    neighbours,
     pretrained,
     queries,
     scale,
@@ -21,9 +22,10 @@ from benchmarks import (
 from benchmarks.harness import Benchmark, format_table
 from kw2v.settings import count_usable_cores
 
+_VECTOR_MODULES = training, neighbours, scale, pretrained, baskets, couples, queries
 SUITES = {
     name: suite
-    for module in (training, scale, pretrained, baskets, couples, queries, documents, explore, classification, forecast)
+    for module in (*_VECTOR_MODULES, documents, explore, classification, forecast)
     for name, suite in module.SUITES.items()
 }
 
@@ -36,6 +38,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--small", type=Path, help="a small corpus, for measuring fixed costs")
     parser.add_argument("--evaluation", nargs="+", type=Path, default=[], help="analogy and word-pair files")
+    parser.add_argument("--categories", nargs="+", type=Path, default=[], help="tables of categories and words")
+    parser.add_argument("--neighbour-corpora", nargs="+", type=Path, default=[], help="to sample (default: CORPUS)")
     parser.add_argument(
         "--labelled",
         nargs="+",

@@ -122,7 +122,7 @@ class Benchmark:
     def run_training(self, corpus: Path, environment: Environment = None, **settings: object) -> ProcessResult:
         """Run `kw2v train` with a warm kernel cache, as on every run after the first."""
         settings = {"threads": self.arguments.threads, **settings}
-        variant = {name: value for name, value in settings.items() if name in ("negatives", "subwords", "cbow")}
+        variant = {name: value for name, value in settings.items() if name in ("subwords", "cbow")}
         _run_module(sys.executable, "benchmarks.jobs", {"job": "compile_kernels", **variant}, environment)
         output = self.directory / "model"
         return run_command("train", corpus, "--overwrite", output=output, environment=environment, **settings)
