@@ -14,6 +14,7 @@ from kw2v.documents.cache import InputSnapshot
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.paths import PathLike
+from kw2v.parallel import ordered_map
 from kw2v.pretrained.sentence_models import SentenceModel
 from kw2v.vectors.neighbours import l2_normalize
 from kw2v.vectors.word_vectors import WordVectors
@@ -52,7 +53,8 @@ def embed_documents(
 
     `documents` are batches of strings or of token lists. A row depends only on its own document and on the models.
     """
-    word_embeddings = l2_normalize(np.concatenate([vectors.embed_batch(batch, weighted=True) for batch in documents]))
+    batches = ordered_map(lambda batch: l2_normalize(vectors.embed_batch(batch, weighted=True)), documents)
+    word_embeddings = np.concatenate(list(batches))
     if sentence_embeddings is None:
         return word_embeddings
     word_embeddings *= WORD_VECTOR_WEIGHT * estimate_reliability(vectors)

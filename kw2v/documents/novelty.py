@@ -55,7 +55,7 @@ class NoveltyDetector(NamedTuple):
         weights = np.log((words.row_count + 2) / (np.bincount(words.buckets, minlength=_BUCKET_COUNT) + 1))
         novelty = words.compute_novelty(keys.counts[keys.inverse_indices] == 1, weights)
         threshold = np.clip(np.quantile(novelty, 1 - _FALSE_POSITIVE_RATE), *_THRESHOLD_RANGE)
-        return cls(keys.values, weights.astype(np.float32), threshold)
+        return cls(keys.values, weights.astype(np.float32), np.asarray(threshold))
 
     def find_novel_texts(self, words: HashedWords, topic_ids: IntArray) -> BoolArray:
         is_unseen = ~np.isin(words.build_keys(topic_ids), self.seen_keys)
