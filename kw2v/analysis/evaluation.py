@@ -5,7 +5,7 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class EvaluationSet(NamedTuple):
 def get_metric(score: Score) -> tuple[str, float | None]:
     """Return the name and value of the metric of `score`. The value is None if too few words were covered."""
     name = next(name for name in ("accuracy", "spearman", "precision") if name in score)
-    return name, cast(float | None, score.get(name))
+    return name, score.get(name)
 
 
 class _CandidateWords:

@@ -1,6 +1,6 @@
 // The words page: a search for neighbours, the map and the model's summary.
 
-import { content, createButton, createElement, createRouter, formatNumber, getColour, getElement, replaceChildren } from "./dom.js";
+import { content, createButton, createElement, createRouter, getColour, getElement, replaceChildren } from "./dom.js";
 import { createMap } from "./map.js";
 import { findNeighbours, formatQuery, getRow, parseQuery, suggestSpellings } from "./word_search.js";
 
