@@ -94,7 +94,7 @@ class CoupleGenerator:
         self.keep_thresholds = (keep_probabilities * rng.MAX_THRESHOLD).astype(np.uint32)
         self.alias_table = build_alias_table(compute_noise_distribution(counts))
         group_size = get_group_size(settings)
-        mean_document_length = counts @ keep_probabilities / max(counts[SOS_ID], 1)
+        mean_document_length = float(counts @ keep_probabilities / max(counts[SOS_ID], 1))
         sample_count = choose_negative_sample_count(settings, mean_document_length)
         self.block_widths = group_size + 2 * settings.window, group_size, group_size, sample_count
         self.max_span_count = math.ceil(len(token_ids) / (self.span_length * steps_per_epoch))  # In one step.

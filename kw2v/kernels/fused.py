@@ -52,7 +52,8 @@ def allocate_scratch(settings: Settings, padded_dim: int, subwords: RaggedIndice
         upcoming,
         Bags.allocate(word_count, np.diff(subwords.offsets).max() if subwords else 0, padded_dim),
         Bags.allocate(GROUP_SIZE, 2 * settings.window, padded_dim),
-        *pair_values,
+        pair_values[0],
+        pair_values[1],
         np.zeros(FILTER_SIZE, np.bool_),
         allocate_aligned(2, padded_dim, np.float32),
     )

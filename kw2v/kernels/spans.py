@@ -37,13 +37,13 @@ def _subsample_span(
     for position in range(start, stop):
         token_id = token_ids[np.uint64(position)]
         if token_id == SOS_ID:
-            kept_count -= np.int64(kept_count == first + 1)  # A document's only kept token is in no couple.
+            kept_count -= 1 if kept_count == first + 1 else 0  # A document's only kept token is in no couple.
             first = kept_count
         kept[np.uint64(kept_count), _POSITION] = position
         kept[np.uint64(kept_count), _ID] = token_id
         kept[np.uint64(kept_count), _DOCUMENT_FIRST] = first
         kept_count += keep_all | draw_is_kept(keep_thresholds, token_id, key, position)
-    kept_count -= np.int64(kept_count == first + 1)
+    kept_count -= 1 if kept_count == first + 1 else 0
 
     last = kept_count - 1
     for index in range(kept_count - 1, -1, -1):
@@ -58,7 +58,7 @@ def _find_group_stop(kept: Int64Array, start: int, stop: int) -> int:
     for index in range(start + MAX_GROUP_REPEATS, stop):
         repeat_count = 0
         for previous in range(start, index):
-            repeat_count += np.int64(kept[np.uint64(previous), _ID] == kept[np.uint64(index), _ID])
+            repeat_count += 1 if kept[np.uint64(previous), _ID] == kept[np.uint64(index), _ID] else 0
         if repeat_count == MAX_GROUP_REPEATS:
             return index
     return stop
@@ -82,7 +82,8 @@ def fill_span(
     draw_key = keys[1]
     stop = min(start + span_length, len(token_ids))
     # The counters below `len(token_ids)` are those of the tokens' own draws.
-    is_adjacent = np.int64(generate_random_bits(keys[0], len(token_ids) + start) >> np.uint64(32) < adjacent * 2**32)
+    span_bits = generate_random_bits(keys[0], len(token_ids) + start)
+    is_adjacent = 1 if span_bits >> np.uint64(32) < adjacent * 2**32 else 0
     max_radius = 1 if is_adjacent else window
     kept_count = _subsample_span(token_ids, keep_thresholds, keys[0], start, stop, max_radius, is_adjacent, kept)
     first = 0
