@@ -1,6 +1,5 @@
 """Building a training corpus: its vocabulary, and its documents as one memory-mapped stream of token ids."""
 
-import contextlib
 import dataclasses
 import itertools
 import json
@@ -28,11 +27,12 @@ from kw2v.arrays import (
     to_string_array,
 )
 from kw2v.corpus.documents import DocumentBatch, DocumentReader, coalesce_batches, split_long_texts
-from kw2v.corpus.spool import Spool, SpooledBatch
+from kw2v.corpus.spooled_batch import SpooledBatch
 from kw2v.corpus.tokenize import StopWords, infer_tokenizer_config
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import get_lengths, to_strings
 from kw2v.files.read_statistics import SkipReason
+from kw2v.files.spool import Spool
 from kw2v.parallel import READER_THREAD_COUNT, ordered_map
 from kw2v.settings import AUTO, Settings
 from kw2v.text.batch_tokenizer import drop_long_tokens, drop_stop_words, tokenize_for_training
@@ -121,7 +121,7 @@ def _spool_and_count(batches: Iterable[SpooledBatch], workers: WorkerGroup) -> t
     spool = Spool()
     counter = BoundedCounter(pa.large_string())
     for batch in batches:
-        spool.append(batch)
+        spool.append(batch.to_columns())
         counter.add(batch.tokens.unique_tokens, batch.tokens.count_tokens())
     return spool, _sort_counts(*counter.compute_totals(workers)), not counter.was_pruned
 
@@ -261,16 +261,17 @@ def build_corpus(
 
     phrases = base.phrases
     if settings.phrases and not base_vocabulary:
-        token_batches = (batch.tokens for batch in spool)
+        token_batches = (batch.tokens for batch in map(SpooledBatch.from_columns, spool))
         phrases = Phrases(
             detect_phrases(token_batches, token_counts, settings.min_count, thread_count, workers), config
         )
     if phrases:
-        with contextlib.closing(spool):
-            joined = ordered_map(
-                lambda batch: batch._replace(tokens=phrases.join_batch(batch.tokens)), spool, thread_count
-            )
-            spool, token_counts, _ = _spool_and_count(joined, workers)
+        joined = ordered_map(
+            lambda batch: batch._replace(tokens=phrases.join_batch(batch.tokens)),
+            map(SpooledBatch.from_columns, spool),
+            thread_count,
+        )
+        spool, token_counts, _ = _spool_and_count(joined, workers)
 
     if base_vocabulary:
         token_counts = _count_new_words(token_counts, base_vocabulary, base_rare_counts)
@@ -279,9 +280,12 @@ def build_corpus(
     rare_counts = TokenCounts(token_counts.tokens[rare_range], token_counts.counts[rare_range])
     vocabulary = Vocabulary(base.words + token_counts.tokens[:frequent_count].to_pylist(), config, phrases.phrases)
     words = to_string_array(vocabulary.words)
-    with contextlib.closing(spool):
-        encoded = ordered_map(lambda batch: _encode_batch(batch, words, settings.min_length), spool, thread_count)
-        token_ids, counts = _write_token_ids(encoded, vocabulary.size, totals)
+    encoded = ordered_map(
+        lambda batch: _encode_batch(batch, words, settings.min_length),
+        map(SpooledBatch.from_columns, spool),
+        thread_count,
+    )
+    token_ids, counts = _write_token_ids(encoded, vocabulary.size, totals)
     pa.default_memory_pool().release_unused()  # Arrow would otherwise retain its freed buffers throughout training.
     totals = _sum_totals(totals, workers)
     counts, document_counts = _sum_counts(counts, workers)

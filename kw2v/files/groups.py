@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -12,19 +11,19 @@ import pyarrow.compute as pc
 
 from kw2v.arrays import Array, to_arrow, to_numpy, to_string_array
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.arrow_columns import build_lists, get_lengths, to_array, to_strings
+from kw2v.files.arrow_columns import build_lists, get_lengths, to_strings
 from kw2v.files.dates import AmbiguousDateError, parse_timestamps
 from kw2v.files.read_options import ReadOptions
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.spool import Spool
 from kw2v.files.tables import InputTable
 
 MAX_ROWS_IN_MEMORY = 3_000_000  # A longer table is partitioned by group into files that are sorted separately.
 _BATCHES_PER_WRITE = 25
 _KEY_SEPARATOR = to_string_array(["\0"])[0]
-_EVENT_SCHEMA = pa.schema(dict.fromkeys(("group", "item", "order"), pa.large_string()))
 
 
-def _iter_events(table: InputTable, read_options: ReadOptions, statistics: ReadStatistics) -> Iterator[pa.RecordBatch]:
+def _iter_events(table: InputTable, read_options: ReadOptions, statistics: ReadStatistics) -> Iterator[list[pa.Array]]:
     """Yield batches of (group, item, order) columns, skipping the rows in which any of them is empty."""
     group_indices = list(map(table.get_column_index, read_options.group_by))
     order_indices = [table.get_column_index(read_options.order_by)] if read_options.order_by else []
@@ -43,7 +42,7 @@ def _iter_events(table: InputTable, read_options: ReadOptions, statistics: ReadS
         complete_rows = np.flatnonzero(np.all(list(map(get_lengths, columns)), axis=0))
         statistics.record_skipped(len(rows) - len(complete_rows), SkipReason.INCOMPLETE_GROUP_ROW)
         groups = pc.binary_join_element_wise(*keys, _KEY_SEPARATOR)
-        yield pa.RecordBatch.from_arrays([groups, items, orders], schema=_EVENT_SCHEMA).take(to_arrow(complete_rows))
+        yield [column.take(to_arrow(complete_rows)) for column in (groups, items, orders)]
 
 
 def _parse_sort_keys(orders: pa.Array, table_name: str) -> Array:
@@ -66,8 +65,8 @@ def _parse_sort_keys(orders: pa.Array, table_name: str) -> Array:
     return np.where(np.isnat(utc_offsets), local_times, local_times - utc_offsets)
 
 
-def _group_items(events: pa.Table, is_ordered: bool, table_name: str) -> pa.Array:
-    groups, items, orders = map(to_array, events.columns)
+def _group_items(events: Spool, is_ordered: bool, table_name: str) -> pa.Array:
+    groups, items, orders = map(pa.concat_arrays, zip(*events, strict=True))
     group_ids = to_numpy(groups.dictionary_encode().indices)
     sort_keys = (_parse_sort_keys(orders, table_name), group_ids) if is_ordered else (group_ids,)
     return build_lists(np.bincount(group_ids), items.take(to_arrow(np.lexsort(sort_keys))))
@@ -77,18 +76,13 @@ def iter_groups(
     tables: Sequence[InputTable], read_options: ReadOptions, statistics: ReadStatistics
 ) -> Iterator[pa.Array]:
     """Yield arrays of token lists, one list per group. Items are in row order unless `order_by` is set."""
-    partition_count = 1 + sum(table.row_count for table in tables) // MAX_ROWS_IN_MEMORY
-    with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(partition_count)]
-        writers = [pa.ipc.new_stream(file, _EVENT_SCHEMA) for file in files]
-        for batch in (batch for table in tables for batch in _iter_events(table, read_options, statistics)):
-            groups = batch.column(0).dictionary_encode()
-            hashes = np.fromiter(map(zlib.crc32, groups.dictionary.view(pa.large_binary()).to_pylist()), np.int64)
-            partition_ids = (hashes % partition_count)[to_numpy(groups.indices)]
-            for partition_id, writer in enumerate(writers):
-                writer.write_batch(batch.take(to_arrow(np.flatnonzero(partition_ids == partition_id))))
-        for file, writer in zip(files, writers, strict=True):
-            writer.close()
-            file.seek(0)
-            if len(events := pa.ipc.open_stream(file).read_all()):
-                yield _group_items(events, bool(read_options.order_by), tables[0].name)
+    partitions = [Spool() for _ in range(1 + sum(table.row_count for table in tables) // MAX_ROWS_IN_MEMORY)]
+    for columns in (columns for table in tables for columns in _iter_events(table, read_options, statistics)):
+        groups = columns[0].dictionary_encode()
+        hashes = np.fromiter(map(zlib.crc32, groups.dictionary.view(pa.large_binary()).to_pylist()), np.int64)
+        partition_ids = (hashes % len(partitions))[to_numpy(groups.indices)]
+        for partition_id in np.unique(hashes % len(partitions)):
+            row_indices = to_arrow(np.flatnonzero(partition_ids == partition_id))
+            partitions[partition_id].append([column.take(row_indices) for column in columns])
+    for events in filter(len, partitions):
+        yield _group_items(events, bool(read_options.order_by), tables[0].name)

@@ -1,8 +1,5 @@
 """An input table, stored as Arrow batches with the input's column types and cells."""
 
-import itertools
-import tempfile
-import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -15,6 +12,7 @@ from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import cast_column, get_lengths, replace_view_types, to_array, to_strings, unify_types
 from kw2v.files.cell_types import MAX_CELL_LENGTH, is_free_text, normalize_column_name
 from kw2v.files.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.spool import Spool
 
 ROW_BATCH_SIZE = 4096
 # The number of cells sampled per column from the first batch. Batch number n contributes 1/n as many.
@@ -41,9 +39,7 @@ class InputTable:
         self._types: defaultdict[int, set[pa.DataType]] = defaultdict(set)
         self._non_empty_counts: Counter[int] = Counter()
         self._samples: defaultdict[int, list[str]] = defaultdict(list)
-        self._batch_byte_counts: list[int] = []
-        self._spool = tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115  Closed by the finalizer.
-        weakref.finalize(self, self._spool.close)
+        self._spool = Spool(_MAX_BYTES_IN_MEMORY)
 
     @property
     def visible_indices(self) -> list[int]:
@@ -55,7 +51,7 @@ class InputTable:
             return
         line_numbers = line_numbers or range(self.row_count + 1, self.row_count + 1 + row_count)
         columns = [column.cast(replace_view_types(column.type)) for column in columns]
-        sample_size = max(1, _SAMPLE_SIZE // (1 + len(self._batch_byte_counts)))
+        sample_size = max(1, _SAMPLE_SIZE // (1 + len(self._spool)))
         for index, column in enumerate(columns):
             lengths = get_lengths(to_array(column))
             if lengths.max() > MAX_CELL_LENGTH:
@@ -70,11 +66,7 @@ class InputTable:
             )
             self._non_empty_counts[index] += len(non_empty_rows)
             self._types[index].add(column.type)
-        arrays = [to_arrow(np.array(line_numbers, np.int64)), *columns]
-        batch = pa.RecordBatch.from_arrays(arrays, names=[""] * len(arrays))
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
-            writer.write_batch(batch)
-        self._batch_byte_counts.append(self._spool.write(sink.getvalue()))
+        self._spool.append([to_arrow(np.array(line_numbers, np.int64)), *columns])
         self.row_count += row_count
 
     def get_column_type(self, index: int) -> pa.DataType:
@@ -83,9 +75,7 @@ class InputTable:
     def iter_numbered_batches(self) -> Iterator[tuple[Int64Array, pa.Table]]:
         """Yield (line numbers, rows) for each batch, with all batches cast to the same schema."""
         types = list(map(self.get_column_type, range(len(self.column_names))))
-        for start, end in itertools.pairwise(itertools.accumulate(self._batch_byte_counts, initial=0)):
-            self._spool.seek(start)
-            line_numbers, *columns = pa.ipc.open_stream(self._spool.read(end - start)).read_next_batch().columns
+        for line_numbers, *columns in self._spool:
             columns += [pa.nulls(len(line_numbers))] * (len(types) - len(columns))
             rows = pa.Table.from_arrays(list(map(cast_column, columns, types, strict=True)), names=self.column_names)
             yield to_numpy(line_numbers), rows
@@ -107,20 +97,15 @@ class InputTable:
         labels = [format_value(name, 30) if self.has_header else name for name in names]
         return ", ".join(labels if len(labels) <= 12 else [*labels[:3], "…", labels[-1]])
 
-    def find_column_index(self, name: str) -> int | None:
+    def get_column_index(self, name: str) -> int:
         """Return the index of the column that `name` matches exactly, after normalization, or as a one-based number."""
         for normalize in (str, str.strip, normalize_column_name):
             names = list(map(normalize, self.column_names))
             if normalize(name) and normalize(name) in names:
                 return names.index(normalize(name))
-        is_number = name.isascii() and name.isdigit() and 1 <= int(name) <= len(self.column_names)
-        return int(name) - 1 if is_number else None
-
-    def get_column_index(self, name: str) -> int:
-        """Return the result of `find_column_index`, or raise an error that lists the columns."""
-        if (index := self.find_column_index(name)) is None:
-            raise Kw2vError(f"{self.name} has no column {format_value(name)}. Choose from {self.format_columns()}.")
-        return index
+        if name.isascii() and name.isdigit() and 1 <= int(name) <= len(self.column_names):
+            return int(name) - 1
+        raise Kw2vError(f"{self.name} has no column {format_value(name)}. Choose from {self.format_columns()}.")
 
     def find_column(self, names: Iterable[str]) -> int | None:
         """Try the normalized `names` in order, and return the index of the first matching column, or None.
