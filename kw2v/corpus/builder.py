@@ -26,7 +26,7 @@ from kw2v.arrays import (
     to_numpy,
     to_string_array,
 )
-from kw2v.corpus.documents import DocumentBatch, DocumentReader, coalesce_batches, split_long_texts
+from kw2v.corpus.documents import DocumentBatch, DocumentReader, coalesce_batches
 from kw2v.corpus.spooled_batch import SpooledBatch
 from kw2v.corpus.tokenize import StopWords, infer_tokenizer_config
 from kw2v.errors import Kw2vError
@@ -202,13 +202,12 @@ def _write_token_ids(
         return np.memmap(file, np.int32, "r") if counts.any() else np.zeros(0, np.int32), counts
 
 
-def _sum_totals(totals: Counter[str], workers: WorkerGroup) -> Counter[str]:
-    return sum((Counter(json.loads(message)) for message in workers.gather(json.dumps(totals).encode())), Counter())
-
-
-def _sum_counts(counts: Int64Array, workers: WorkerGroup) -> Int64Array:
-    messages = workers.gather(counts.tobytes())
-    return np.sum([np.frombuffer(message, np.int64).reshape(counts.shape) for message in messages], axis=0)
+def _sum_over_workers(
+    totals: Counter[str], counts: Int64Array, workers: WorkerGroup
+) -> tuple[Counter[str], Int64Array]:
+    worker_totals = (Counter(json.loads(message)) for message in workers.gather(json.dumps(totals).encode()))
+    worker_counts = [np.frombuffer(message, np.int64) for message in workers.gather(counts.tobytes())]
+    return sum(worker_totals, Counter()), np.sum(worker_counts, axis=0).reshape(counts.shape)
 
 
 def _validate_has_couples(totals: Counter[str], token_count: int, settings: Settings, input_name: str) -> None:
@@ -245,7 +244,7 @@ def build_corpus(
     """
     workers = workers or SingleWorker()
     thread_count = min(settings.threads, READER_THREAD_COUNT)
-    batches = coalesce_batches(split_long_texts(reader))
+    batches = coalesce_batches(reader)
     first_batch = next(batches, DocumentBatch(to_string_array([])))
     base = base_vocabulary or Vocabulary([], infer_tokenizer_config(first_batch.documents, settings.tokens, stop_words))
     config = base.tokenizer_config
@@ -287,8 +286,7 @@ def build_corpus(
     )
     token_ids, counts = _write_token_ids(encoded, vocabulary.size, totals)
     pa.default_memory_pool().release_unused()  # Arrow would otherwise retain its freed buffers throughout training.
-    totals = _sum_totals(totals, workers)
-    counts, document_counts = _sum_counts(counts, workers)
+    totals, (counts, document_counts) = _sum_over_workers(totals, counts, workers)
     _validate_has_couples(totals, token_count, settings, reader.name)
 
     rare_reason = SkipReason.RARE_TOKEN if add_words else SkipReason.OOV_TOKEN

@@ -3,13 +3,14 @@
 import itertools
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import BoolArray, compute_offsets, get_string_bytes, to_arrow, to_string_array
+from kw2v.arrays import BoolArray, compute_offsets, to_arrow, to_string_array
 from kw2v.corpus.tf_datasets import is_tf_dataset, iter_dataset_documents
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_lists, get_lengths, to_strings, to_token_lists
@@ -27,7 +28,7 @@ from kw2v.text.tokenizer_config import MARKUP_STAGES
 type CorpusInput = object  # A path, a list of paths, a DataFrame, or an iterable of strings or of token lists.
 
 BATCH_CHARACTERS = 2**23
-_CHARACTERS_PER_DOCUMENT = 8  # Added to each document's size, so that a batch of empty documents is bounded too.
+_SIZE_PER_ITEM = 8  # Added to each document's size, so that a batch of empty documents is bounded too.
 _CHARACTERS_PER_TOKEN = 6
 
 
@@ -68,24 +69,38 @@ def _to_document(value: object) -> Sequence[str]:
     )
 
 
+def _group_by_size[Item](items: Iterable[Item], get_size: Callable[[Item], int], min_size: int) -> Iterator[list[Item]]:
+    """Yield lists of consecutive `items`. A list ends once its total size reaches `min_size`."""
+    group: list[Item] = []
+    size = 0
+    for item in items:
+        group.append(item)
+        size += get_size(item) + _SIZE_PER_ITEM
+        if size >= min_size:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 def batch_documents(documents: Iterable[object]) -> Iterator[DocumentBatch]:
     """Group strings and token lists into batches of one type each. A missing value is an empty document."""
     if is_tf_dataset(documents):
         documents = iter_dataset_documents(documents)
-    for is_text, group in itertools.groupby(map(_to_document, documents), lambda document: isinstance(document, str)):
-        to_array = cast(Callable[[list[Sequence[str]]], pa.Array], to_string_array if is_text else _to_list_array)
-        characters_per_element = 1 if is_text else _CHARACTERS_PER_TOKEN
-        pending: list[Sequence[str]] = []
-        size = 0
-        for document in group:
-            pending.append(document)
-            size += characters_per_element * len(document) + _CHARACTERS_PER_DOCUMENT
-            if size >= BATCH_CHARACTERS:
-                yield DocumentBatch(to_array(pending))
-                pending = []
-                size = 0
-        if pending:
-            yield DocumentBatch(to_array(pending))
+    for is_text, run in itertools.groupby(map(_to_document, documents), lambda document: isinstance(document, str)):
+        for group in _group_by_size(run, len, BATCH_CHARACTERS // (1 if is_text else _CHARACTERS_PER_TOKEN)):
+            yield DocumentBatch(to_string_array(cast("list[str]", group)) if is_text else _to_list_array(group))
+
+
+def coalesce_batches(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch]:
+    """Concatenate consecutive small batches, such as those of a directory of short files."""
+    # A batch that is continued has about `BATCH_CHARACTERS`, so it ends its group.
+    for (_, is_continuation), run in itertools.groupby(batches, attrgetter("documents.type", "is_continuation")):
+        for group in _group_by_size(run, attrgetter("documents.nbytes"), BATCH_CHARACTERS // 2):
+            documents = pa.concat_arrays([batch.documents for batch in group])
+            yield DocumentBatch(
+                documents, is_continuation, np.concatenate([batch.get_row_start_mask() for batch in group])
+            )
 
 
 def _slice_batch(batch: DocumentBatch) -> Iterator[DocumentBatch]:
@@ -101,55 +116,6 @@ def _slice_batch(batch: DocumentBatch) -> Iterator[DocumentBatch]:
 def slice_documents(documents: pa.Array) -> Iterator[pa.Array]:
     """Yield consecutive slices of `documents` of about `BATCH_CHARACTERS`."""
     return (batch.documents for batch in _slice_batch(DocumentBatch(documents)))
-
-
-def split_long_texts(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch]:
-    """Divide a text of more than two batches' size into continuation batches, so that tokenizing needs bounded memory.
-
-    Batches end once they reach `BATCH_CHARACTERS`, so such a text is always the last of its batch.
-    """
-    for batch in batches:
-        documents, is_continuation, _ = batch
-        is_text = pa.types.is_large_string(documents.type)
-        content = get_string_bytes(documents[-1:]) if is_text else memoryview(b"")
-        if len(content) <= 2 * BATCH_CHARACTERS:
-            yield batch
-            continue
-        preceding = documents[:-1]
-        while content:
-            chunk = bytes(content[:BATCH_CHARACTERS])
-            if len(chunk) < len(content):
-                chunk = chunk[: max(chunk.rfind(b" "), chunk.rfind(b"\n")) + 1] or chunk
-            text = to_string_array([chunk.decode(errors="ignore")])
-            yield DocumentBatch(pa.concat_arrays([preceding, text]), is_continuation)
-            preceding = preceding[:0]
-            content = content[len(chunk) :]
-            is_continuation = True
-
-
-def coalesce_batches(batches: Iterable[DocumentBatch]) -> Iterator[DocumentBatch]:
-    """Concatenate consecutive small batches, such as those of a directory of short files."""
-    pending: list[DocumentBatch] = []
-    size = 0
-    for batch in batches:
-        is_full = size >= BATCH_CHARACTERS // 2
-        if pending and (is_full or batch.is_continuation or batch.documents.type != pending[0].documents.type):
-            yield _concat_batches(pending)
-            pending = []
-            size = 0
-        pending.append(batch)
-        size += batch.documents.nbytes
-    if pending:
-        yield _concat_batches(pending)
-
-
-def _concat_batches(batches: Sequence[DocumentBatch]) -> DocumentBatch:
-    if len(batches) == 1:
-        return batches[0]
-    row_start_mask = np.concatenate([batch.get_row_start_mask() for batch in batches])
-    return DocumentBatch(
-        pa.concat_arrays([batch.documents for batch in batches]), batches[0].is_continuation, row_start_mask
-    )
 
 
 def join_text_columns(rows: pa.Table, column_indices: Sequence[int]) -> pa.Array:
@@ -197,12 +163,10 @@ class DocumentReader:
 
     def __iter__(self) -> Iterator[DocumentBatch]:
         if self._read_options.group_by and not self._by_row:
-            yield from map(DocumentBatch, iter_groups(self._collect_tables(), self._read_options, self.statistics))
-            return
-        for table_or_batches in self.iter_tables_and_batches():
-            yield from (
-                self._read_table(table_or_batches) if isinstance(table_or_batches, InputTable) else table_or_batches
-            )
+            return map(DocumentBatch, iter_groups(self._collect_tables(), self._read_options, self.statistics))
+        return itertools.chain.from_iterable(
+            self._read_table(part) if isinstance(part, InputTable) else part for part in self.iter_tables_and_batches()
+        )
 
     def iter_tables_and_batches(self) -> Iterator[InputTable | Iterator[DocumentBatch]]:
         """Yield each non-empty table, and the batches of each text file or iterable."""
@@ -228,7 +192,7 @@ class DocumentReader:
         return indices
 
     def _collect_tables(self) -> list[InputTable]:
-        parts = list(self._input_reader) if self._input_reader.is_file_or_dataframe else [self._input_data]
+        parts = list(self.iter_tables_and_batches())
         tables = [part for part in parts if isinstance(part, InputTable)]
         if len(tables) < len(parts):
             raise Kw2vError(f"`group_by` requires a table, and {self.name} is not one.")

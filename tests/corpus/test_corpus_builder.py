@@ -135,12 +135,10 @@ def test_a_word_is_added_when_its_total_count_reaches_min_count():
     assert [corpus.rare_counts.counts.tolist() for corpus in corpora] == [[2], [4], [], []]
 
 
-def test_a_long_cell_is_tokenized_in_chunks_and_remains_one_document(monkeypatch):
+def test_a_cell_longer_than_a_batch_is_one_document(monkeypatch):
     monkeypatch.setattr(document_module, "BATCH_CHARACTERS", 200)
     texts = ["short text", " ".join(make_topic_texts(60)), "last text"]
     table = pd.DataFrame({"text": texts})
-    batches = list(document_module.split_long_texts(DocumentReader(table)))
-    assert max(len(text) for batch in batches for text in batch.documents.to_pylist()) <= 200
     assert read_document_tokens(table) == [text.split() for text in texts]
 
 
