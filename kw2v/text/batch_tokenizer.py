@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import BoolArray, get_string_bytes, to_arrow, to_numpy, to_string_array
+from kw2v.arrays import BoolArray, to_arrow, to_numpy, to_string_array
 from kw2v.text.token_batch import TokenBatch
 from kw2v.text.tokenizer_config import DEFAULT_TOKENIZER_CONFIG, RewriteStage, TokenizerConfig, join_guards
 
@@ -103,8 +103,6 @@ def tokenize_for_training(documents: pa.Array, config: TokenizerConfig) -> Token
     if not pa.types.is_large_string(documents.type):
         return encode_token_lists(documents)
     batch = tokenize_texts(documents, config)
-    if bytes(get_string_bytes(batch.unique_tokens)).isascii():
-        return batch
     surface_forms = _transform_non_ascii(batch.unique_tokens, lambda text: get_surface_form(text, config))
     return batch._replace(unique_tokens=surface_forms)
 

@@ -46,15 +46,13 @@ class BoundedCounter:
 
     def __init__(self, key_type: pa.DataType) -> None:
         self._schema = pa.schema({"key": key_type, "count": pa.int64()})
-        self._batches: list[pa.RecordBatch] = []
-        self._merged_key_count = 0
-        self._pending_key_count = 0
+        self._batches: list[pa.RecordBatch] = []  # The first has the result of the last merge.
         self.was_pruned = False
 
     def add(self, keys: pa.Array, counts: IntArray) -> None:
         self._batches.append(pa.RecordBatch.from_arrays([keys, to_arrow(counts)], schema=self._schema))
-        self._pending_key_count += len(keys)
-        if self._pending_key_count > min(max(self._merged_key_count, _MIN_PENDING_KEYS), MAX_COUNTER_KEYS):
+        merged_count, *pending_counts = map(len, self._batches)
+        if sum(pending_counts) > min(max(merged_count, _MIN_PENDING_KEYS), MAX_COUNTER_KEYS):
             self._merge_batches()
 
     def _merge_batches(self) -> tuple[pa.Array, Int64Array]:
@@ -68,8 +66,6 @@ class BoundedCounter:
             keys, counts = keys.take(to_arrow(most_frequent)), counts[most_frequent]
             self.was_pruned = True
         self._batches = [pa.RecordBatch.from_arrays([keys, to_arrow(counts)], schema=self._schema)]
-        self._merged_key_count = len(keys)
-        self._pending_key_count = 0
         return keys, counts
 
     def compute_totals(self, workers: WorkerGroup) -> tuple[pa.Array, Int64Array]:
