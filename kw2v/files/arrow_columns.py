@@ -5,7 +5,6 @@ Strings, numbers and lists are converted without `pa.array` and `pa.scalar`, whi
 
 import contextlib
 import itertools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import cast
 
@@ -138,12 +137,10 @@ def cast_column(column: Column, data_type: pa.DataType) -> Column:
 
 def _index_columns(table: pa.Table) -> dict[tuple[str, int], Column]:
     """Key each column by its name and occurrence number, since names may repeat."""
-    occurrences: Counter[str] = Counter()
-    columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        columns[name, occurrences[name]] = column
-        occurrences[name] += 1
-    return columns
+    return {
+        (name, table.schema.get_all_field_indices(name).index(index)): table.column(index)
+        for index, name in enumerate(table.column_names)
+    }
 
 
 def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:

@@ -1,12 +1,11 @@
 """CSV and other delimited text, parsed strictly by the csv module."""
 
-import contextlib
 import csv
 import io
 import itertools
+from _csv import Reader
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +16,6 @@ from kw2v.files.header import TextRows, get_modal_width
 from kw2v.files.paths import TABLE_SUFFIXES
 from kw2v.files.tables import ROW_BATCH_SIZE
 from kw2v.files.text_file import HEAD_LENGTH, TextFile
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 _SAMPLE_ROWS = 200
 _MIN_REGULARITY = 0.8  # The fraction of rows that must have the same width, for a separator that no suffix implies.
@@ -59,11 +55,6 @@ def _measure_regularity(head: str, dialect: Dialect, default_separator: str | No
     return fraction if width > 1 else _MIN_REGULARITY * (fraction == 1 and dialect.separator == default_separator)
 
 
-def _list_dialects(head: str, separators: str) -> list[Dialect]:
-    quotes = "\"'" if head.startswith("'") else '"'
-    return [Dialect(separator, quote) for separator in separators for quote in quotes if separator != quote]
-
-
 def _get_free_text_flags(rows: TextRows) -> set[bool]:
     """Return `is_free_text` for each non-empty column of the last `rows`, which are below any titles."""
     columns = zip(*rows[-_MIN_TEXT_TABLE_ROWS:], strict=False)
@@ -80,10 +71,9 @@ def detect_dialect(file: TextFile, suffix: str, separator: str | None, requires_
     """Return the dialect that gives most rows the same width, or None if `file` is plain text."""
     default_separator = TABLE_SUFFIXES.get(suffix)
     separators = separator or (f"{default_separator},;\t|" if default_separator else ",;\t|@")
-    regularities = {
-        dialect: _measure_regularity(file.head, dialect, default_separator)
-        for dialect in _list_dialects(file.head, separators)
-    }
+    quotes = "\"'" if file.head.startswith("'") else '"'
+    dialects = [Dialect(character, quote) for character in separators for quote in quotes if character != quote]
+    regularities = {dialect: _measure_regularity(file.head, dialect, default_separator) for dialect in dialects}
     dialect, regularity = max(regularities.items(), key=lambda item: item[1])
     rows = _parse_sample(file.head, dialect)
     is_spaced = [row[1].startswith(" ") for row in rows if len(row) > 1]
@@ -123,16 +113,6 @@ def detect_basket_dialect(head: str) -> Dialect | None:
     return dialect if is_variable and 2 * sum(row[0] in later_items for row in rows) > max(len(rows), 10) else None
 
 
-@contextlib.contextmanager
-def _allow_long_cells() -> Iterator[None]:
-    """Raise the csv module's process-wide field size limit, and restore it on exit."""
-    previous_limit = csv.field_size_limit(MAX_CELL_LENGTH)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(previous_limit)
-
-
 class QuoteError(Kw2vError):
     """A quoted cell is not closed, or text follows its closing quote."""
 
@@ -148,16 +128,18 @@ def iter_row_blocks(file: TextFile, dialect: Dialect, is_stated: bool) -> Iterat
     ambiguous_line_number = None
     while True:
         line_numbers, rows = [reader.line_num + 1], []
+        previous_limit = csv.field_size_limit(MAX_CELL_LENGTH)  # The limit is process-wide, so it is restored below.
         try:
-            with _allow_long_cells():
-                for row in itertools.islice(reader, ROW_BATCH_SIZE):
-                    rows.append(row)
-                    line_numbers.append(reader.line_num + 1)
+            for row in itertools.islice(reader, ROW_BATCH_SIZE):
+                rows.append(row)
+                line_numbers.append(reader.line_num + 1)
         except csv.Error:
             raise QuoteError(
                 f"{file.name}, line {line_numbers[-1]}: a quote opens a cell, but does not close it before a separator "
                 f"or within {MAX_CELL_LENGTH:,} characters. Close it or remove it."
             ) from None
+        finally:
+            csv.field_size_limit(previous_limit)
         if not rows:
             break
         if (line_counts := np.diff(line_numbers)).max() > _MAX_UNAMBIGUOUS_CELL_LINES and max(map(len, rows)) > 1:

@@ -18,7 +18,6 @@ INPUT_SUFFIXES = (
     *(".txt", ".text", ".md", ".parquet"),
     *(*TABLE_SUFFIXES, *SPREADSHEET_SUFFIXES, *JSON_SUFFIXES, *ARCHIVE_SUFFIXES, *CLASS_SUFFIXES),
 )
-_MAX_PATH_LENGTH = 1000
 
 
 def strip_compression_suffix(name: str) -> PurePath:
@@ -38,8 +37,6 @@ def _path_exists(path: PathLike) -> bool:
 
 def _resembles_path(text: str) -> bool:
     """Return True if `text` ends in a supported file suffix, or contains a slash and is an existing path."""
-    if len(text) > _MAX_PATH_LENGTH:
-        return False
     has_slash = ("/" in text or os.sep in text) and text.strip("./\\") != ""
     return text.lower().endswith((*INPUT_SUFFIXES, *COMPRESSION_SUFFIXES)) or (has_slash and _path_exists(text))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kw2v.arrays import BoolArray, Int64Array, to_arrow
+from kw2v.arrays import Array, BoolArray, Int64Array, to_arrow
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import concat_tables, get_lengths, to_strings
 from kw2v.files.paths import InputData
@@ -26,8 +26,7 @@ class Records:
     statistics: ReadStatistics
     rows: pa.Table
     line_numbers: Int64Array
-    file_indices: Int64Array  # Each row's index into `file_names`.
-    file_names: list[str]
+    file_names: Array  # One string for each row.
 
     def __len__(self) -> int:
         return len(self.line_numbers)
@@ -37,7 +36,7 @@ class Records:
         return list(map(str.strip, to_strings(self.rows.column(index)).to_pylist()))
 
     def format_location(self, row_index: int) -> str:
-        return f"{self.file_names[self.file_indices[row_index]]}, line {self.line_numbers[row_index]}"
+        return f"{self.file_names[row_index]}, line {self.line_numbers[row_index]}"
 
     def filter_rows(self, keep_mask: Sequence[bool] | BoolArray, reason: SkipReason) -> Records:
         """Return the rows where `keep_mask` is True, and count the others as skipped for `reason`."""
@@ -49,7 +48,7 @@ class Records:
             self,
             rows=self.rows.take(to_arrow(indices)),
             line_numbers=self.line_numbers[indices],
-            file_indices=self.file_indices[indices],
+            file_names=self.file_names[indices],
         )
 
     def drop_empty_rows(self) -> Records:
@@ -69,11 +68,8 @@ def collect_records(tables: Sequence[InputTable], statistics: ReadStatistics) ->
                 f"got {table.format_columns()}. Pass files with the same columns."
             )
     line_numbers, batches = zip(*(batch for table in tables for batch in table.iter_numbered_batches()), strict=True)
-    file_indices = np.repeat(np.arange(len(tables)), [table.row_count for table in tables])
-    file_names = [table.name for table in tables]
-    return Records(
-        tables[0], statistics, concat_tables(batches), np.concatenate(line_numbers), file_indices, file_names
-    )
+    file_names = np.array([table.name for table in tables], object).repeat([table.row_count for table in tables])
+    return Records(tables[0], statistics, concat_tables(batches), np.concatenate(line_numbers), file_names)
 
 
 def read_records(
