@@ -54,13 +54,16 @@ def resolve_auto_settings(
     estimated_epochs = (11.5 / token_count**0.08 + 10_000 / token_count**0.5) / (1 + adjacent / 2)
     # Pretrained rows and shared n-grams converge in fewer epochs. CBOW makes fewer updates per epoch.
     estimated_epochs *= (0.6 if is_pretrained else 0.65 if settings.subwords else 1) * (1.8 if settings.cbow else 1)
-    epochs = min(100, max(3, round(estimated_epochs))) if settings.epochs == AUTO else settings.epochs
+    default_epochs = min(100, max(3, round(estimated_epochs)))
+    epochs = default_epochs if settings.epochs == AUTO else settings.epochs
     couples_per_token = epochs * (1 + window) * (1 + settings.negatives)
     # A very frequent word puts the same couple in a block many times, and those gradients are summed. A group
     # has up to 2 positions of one word: MAX_GROUP_REPEATS in kernels/spans.py, which would import Numba here.
     max_stable_learning_rate = 1 / (window * (1 + 2 * settings.negatives * top_word_fraction))
     learning_rate = round(max(0.04 + 0.03 * adjacent, 0.7 / couples_per_token**0.5), 3)
-    learning_rate = min(0.05, max_stable_learning_rate, learning_rate)
+    # The heavy subsampling beside `adjacent` leaves few couples, so a run of few `epochs` needs larger steps.
+    short_run_factor = min(2, max(1, default_epochs / epochs)) if adjacent and not is_pretrained else 1
+    learning_rate = min(min(0.05, learning_rate) * short_run_factor, max_stable_learning_rate)
     # A word with at most this many occurrences is never subsampled. Adjacent words make up for heavier subsampling.
     kept_count = 50 * math.exp(-8 * adjacent)
     sample = min(1.0, max(1e-4 if settings.subwords or is_large else 6e-5, kept_count / token_count))

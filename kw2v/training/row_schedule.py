@@ -66,7 +66,8 @@ class RowSchedule:
         strength_per_count = (
             settings.hold * _CURVATURE * settings.learning_rate * settings.epochs * (1 + settings.window)
         )
-        run_strength = min(1, settings.learning_rate * settings.epochs, (counts.sum() / _FULL_DECAY_TOKENS) ** 0.25)
+        total_rate, relative_size = settings.learning_rate * settings.epochs, counts.sum() / _FULL_DECAY_TOKENS
+        run_strength = min(1, total_rate, relative_size**0.25, total_rate**2 * relative_size)
         adjacent_decay = _ADJACENT_WEIGHT_DECAY * settings.adjacent * run_strength
         strengths = []
         for index, prior_counts in enumerate(initial_state.prior_counts):
