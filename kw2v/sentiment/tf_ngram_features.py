@@ -1,7 +1,6 @@
 """The features of ngram_features.py as TensorFlow operations, for the Keras model and the SavedModel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -17,16 +16,8 @@ from kw2v.sentiment.inference.ngram_features import (
     STEM_PAIR_DISTANCES,
 )
 
-
-class _Occurrences(NamedTuple):
-    row_ids: tf.Tensor
-    columns: tf.Tensor
-
-
-class _FeatureGroup(NamedTuple):
-    row_ids: tf.Tensor
-    columns: tf.Tensor
-    values: tf.Tensor
+type _Occurrences = tuple[tf.Tensor, tf.Tensor]  # Row ids and columns.
+type _FeatureGroup = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # Row ids, columns and values.
 
 
 def _to_columns(hashes: tf.Tensor, bucket_count: int) -> tf.Tensor:
@@ -46,14 +37,14 @@ def _hash_pairs(
             columns = _to_columns(left * HASH_MULTIPLIER + right, bucket_count)
         else:
             columns = tf.strings.to_hash_bucket_fast(left + " " + right, bucket_count)
-        occurrences.append(_Occurrences(tf.gather(row_ids, starts), columns))
+        occurrences.append((tf.gather(row_ids, starts), columns))
     return occurrences
 
 
 def _count_occurrences(occurrences: Sequence[_Occurrences], bucket_count: int) -> _FeatureGroup:
     all_keys = tf.concat([row_ids * bucket_count + columns for row_ids, columns in occurrences], 0)
     keys, _, counts = tf.unique_with_counts(all_keys)
-    return _FeatureGroup(keys // bucket_count, keys % bucket_count, 1 + tf.math.log(tf.cast(counts, tf.float32)))
+    return (keys // bucket_count, keys % bucket_count, 1 + tf.math.log(tf.cast(counts, tf.float32)))
 
 
 def _hash_character_ngrams(texts: tf.Tensor, bucket_count: int) -> _FeatureGroup:
@@ -69,7 +60,7 @@ def _hash_character_ngrams(texts: tf.Tensor, bucket_count: int) -> _FeatureGroup
         columns_by_size.append(_to_columns(hashes, bucket_count))
     columns = tf.concat(columns_by_size, 0)
     row_ids = tf.tile(tf.gather(row_ids, starts), [len(columns_by_size)])
-    return _FeatureGroup(row_ids, columns, tf.ones_like(columns, tf.float32))
+    return (row_ids, columns, tf.ones_like(columns, tf.float32))
 
 
 def _extract_character_group(
@@ -82,7 +73,7 @@ def _extract_character_group(
         return _hash_character_ngrams(texts, bucket_count)
     ngrams = extract_character_ngrams(texts, CHARACTER_NGRAM_SIZES)
     columns = tf.strings.to_hash_bucket_fast(ngrams.values, bucket_count)
-    return _count_occurrences([_Occurrences(ngrams.value_rowids(), columns)], bucket_count)
+    return _count_occurrences([(ngrams.value_rowids(), columns)], bucket_count)
 
 
 def compute_ngram_scores(
@@ -95,7 +86,7 @@ def compute_ngram_scores(
 ) -> tf.Tensor:
     tokens, token_row_ids, text_count = token_tensors
     group_count, bucket_count = feature_weights.shape
-    unigrams = _Occurrences(token_row_ids, tf.strings.to_hash_bucket_fast(tokens, bucket_count))
+    unigrams = (token_row_ids, tf.strings.to_hash_bucket_fast(tokens, bucket_count))
     bigrams = _hash_pairs(tokens, token_row_ids, [1], bucket_count, uses_rolling_hash)
     groups = [_count_occurrences([unigrams, *bigrams], bucket_count)]
     if group_count > 1:

@@ -59,43 +59,36 @@ def _create_cosine_decay(optimizer: keras.optimizers.MultiOptimizer, step_count:
 
 
 def _create_dataset(
-    tokens: TokenizedTexts, data: TrainingData, rows: IntArray, batch_size: int, seed: int | None
+    tokens: TokenizedTexts, data: TrainingData, rows: IntArray, batch_size: int, seed: int
 ) -> tf.data.Dataset:
-    """Group `rows` into batches of similar length. With a `seed`, they are reshuffled in each epoch.
+    """Group `rows` into batches of similar length. They are reshuffled in each epoch.
 
     Unlike `bucket_by_sequence_length`, this is vectorized and has the cardinality that the learning rate decay needs.
     """
     lengths = tokens.lengths
     generator = np.random.default_rng(seed)
     targets = data.labels.targets if data.labels.is_multi_label else data.labels.class_ids[:, None]
+    batches: list[IntArray] = []
 
-    def draw_order() -> tuple[IntArray, IntArray]:
-        starts = np.arange(0, len(rows), batch_size)
-        if seed is None:
-            return rows[np.argsort(lengths[rows], kind="stable")], starts
+    def draw_batches() -> list[IntArray]:
         order = generator.permutation(rows)
         sort_groups = np.arange(len(rows)) // (batch_size * _BATCHES_PER_SORT)
-        return order[np.lexsort((lengths[order], sort_groups))], generator.permutation(starts)
+        order = order[np.lexsort((lengths[order], sort_groups))]
+        return [order[start : start + batch_size] for start in generator.permutation(range(0, len(rows), batch_size))]
 
-    def gather_batch(batch: IntArray) -> tuple[Array, ...]:
+    def gather_batch(step: int) -> tuple[Array, ...]:
+        if step == 0:
+            batches[:] = draw_batches()
+        batch = batches[step]
         return tokens.pad(batch), targets[batch].astype(np.int32), data.sample_weights[batch].astype(np.float32)
 
     @tf.autograph.experimental.do_not_convert
-    def create_epoch(_: tf.Tensor) -> tf.data.Dataset:
-        order, starts = (tf.reshape(tensor, [-1]) for tensor in tf.numpy_function(draw_order, [], [tf.int64] * 2))
-
-        @tf.autograph.experimental.do_not_convert
-        def load_batch(start: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            batch = order[start : start + batch_size]
-            tensors = tf.numpy_function(gather_batch, [batch], (tf.int32, tf.int32, tf.float32))
-            return tuple(map(tf.ensure_shape, tensors, [(None, None), (None, targets.shape[1]), (None,)], strict=True))
-
-        return tf.data.Dataset.from_tensor_slices(starts).map(load_batch)
+    def load_batch(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        tensors = tf.numpy_function(gather_batch, [step], (tf.int32, tf.int32, tf.float32))
+        return tuple(map(tf.ensure_shape, tensors, [(None, None), (None, targets.shape[1]), (None,)], strict=True))
 
     # `from_generator` would change the C allocator's settings for the whole process.
-    dataset = tf.data.Dataset.range(1).flat_map(create_epoch)
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(math.ceil(len(rows) / batch_size)))
-    return disable_autotuning(dataset.prefetch(2))
+    return disable_autotuning(tf.data.Dataset.range(math.ceil(len(rows) / batch_size)).map(load_batch).prefetch(2))
 
 
 def _build_training_model(network: keras.Model, tokens: TokenizedTexts, token_vectors: Float32Array) -> keras.Model:
@@ -146,7 +139,7 @@ def fit_network(
         initial_rows = np.random.default_rng(settings.seed).uniform(-0.05, 0.05, learned_embedding.embeddings.shape)
         learned_embedding.embeddings.assign(initial_rows * np.append(False, oov_mask[learned_words])[:, None])
         training_batches = _create_dataset(tokens, data, np.flatnonzero(~is_validation), batch_size, settings.seed)
-        validation_batches = _create_dataset(tokens, data, validation_rows, 4 * _BATCH_SIZE, None)
+        validation_batches = _create_dataset(tokens, data, validation_rows, 4 * _BATCH_SIZE, settings.seed)
         steps_per_epoch = len(training_batches)
         epochs = settings.epochs
         optimizer = patience = None

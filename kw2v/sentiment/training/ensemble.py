@@ -1,6 +1,6 @@
 """Cross-validating the ensemble's members, and fitting the weights that combine their scores."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import scipy.optimize
@@ -39,14 +39,11 @@ def create_linear_members(predictor: Predictor, data: TrainingData) -> dict[str,
     return members
 
 
-def compute_out_of_fold_scores(
-    member: Member, labels: Labels, folds: IntArray, fold_ids: Iterable[int]
-) -> Float32Array:
-    """Score the texts of each of `fold_ids` by a fit on all other texts. The remaining rows are zeros."""
+def compute_out_of_fold_scores(member: Member, labels: Labels, folds: IntArray) -> Float32Array:
+    """Score the texts of each fold by a fit on all other texts. The rows of fold -1 are zeros."""
     scores = np.zeros(labels.targets.shape, np.float32)
-    for fold_id in fold_ids:
-        if (is_held_out := folds == fold_id).any():
-            scores[is_held_out] = member(~is_held_out).scores[is_held_out]
+    for fold in range(folds.max() + 1):
+        scores[folds == fold] = member(folds != fold).scores[folds == fold]
     return scores
 
 

@@ -179,13 +179,12 @@ def fit_predictor(
         metadata.sentence_model = sentence_encoder.reference
         sentence_encoder.encode(data.all_texts, verbose, cache=True)
     folds = _assign_validation_folds(config, data, cross_validate, settings.seed)
-    fold_ids = range(folds.max() + 1)
     member_scores: dict[str, Float32Array] = {}
 
     def fit_linear_members() -> dict[str, LinearFit]:
         members = create_linear_members(predictor, data)
         for name, member in members.items():
-            member_scores[name] = compute_out_of_fold_scores(member, data.labels, folds, fold_ids)
+            member_scores[name] = compute_out_of_fold_scores(member, data.labels, folds)
         return {name: member(np.ones(len(folds), bool)) for name, member in members.items()}
 
     with ThreadPoolExecutor(1) as executor:  # The linear members use the core that network training leaves idle.
@@ -215,7 +214,7 @@ def fit_predictor(
     predictor.weights["class_offsets"] = class_offsets.astype(np.float32)
     assign_linear_weights(predictor, fits)
     _skip_unweighted_members(predictor)
-    return predictor, Validation(rows, predictor.compute_probabilities(scores + class_offsets), len(fold_ids))
+    return predictor, Validation(rows, predictor.compute_probabilities(scores + class_offsets), int(folds.max() + 1))
 
 
 @limit_blas_threads()
@@ -240,5 +239,5 @@ def refit_linear_members(predictor: Predictor, data: TrainingData) -> Predictor:
 def cross_validate_ngrams(predictor: Predictor, data: TrainingData, seed: int) -> FloatArray:
     """Return the n-gram member's out-of-fold class probabilities for each labelled text."""
     folds = assign_folds(data.group_ids, data.labels.class_ids, _NETWORK_FOLD_COUNT, seed)
-    scores = compute_out_of_fold_scores(NgramMember(predictor, data).fit, data.labels, folds, range(folds.max() + 1))
+    scores = compute_out_of_fold_scores(NgramMember(predictor, data).fit, data.labels, folds)
     return np.where(folds[:, None] >= 0, predictor.compute_probabilities(scores), data.labels.targets)
