@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import f1_score
+from sklearn.metrics import accuracy_score, f1_score
 
 import kw2v
 from benchmarks.harness import Benchmark, ProcessResult, ResultRow, measure_best_seconds, run_command
@@ -19,6 +19,9 @@ from kw2v.sentiment.training.baseline import predict_with_baseline
 
 _SEEDS = (1, 2, 3)
 _LABELS_PER_CLASS = 5
+_RANDOM_LABEL_COUNT = 100
+_UNEVEN_ROW_COUNT = 4000
+_INTENTS_PER_CLASS = (26, 15, 10, 7, 5, 4, 4, 3, 2, 1)
 _RARE_CLASS_FRACTION = 0.03
 _FLIPPED_LABEL_COUNT = 100
 _PEER_MODULE = "benchmarks.peer_classification"
@@ -72,6 +75,33 @@ def measure_few_labels(benchmark: Benchmark) -> Iterator[ResultRow]:
             accuracies.append(classifier.score(test["text"], test["label"]))
         summary = kw2v.train_sentiment(training, test=test, sentence_model=sentence_model).summary
         yield {"sentence model": sentence_model or "none", "5 labels": mean(accuracies), "all": summary["accuracy"]}
+
+
+def _make_uneven_tables(benchmark: Benchmark) -> dict[str, pd.DataFrame]:
+    """Return the banking intents merged into ten uneven classes, and the training table of the last split."""
+    split = _read_last_split(benchmark)
+    tables = {"last split": split[0]} if split else {}
+    if directory := benchmark.arguments.collections:
+        banking = _read_table(directory / "banking-train.csv")
+        intents = np.random.default_rng(1).permutation(sorted(set(banking["label"])))
+        classes = np.repeat(range(len(_INTENTS_PER_CLASS)), _INTENTS_PER_CLASS)
+        tables["banking"] = banking.assign(label=banking["label"].map(dict(zip(intents, classes, strict=True))))
+    return {name: table.sample(min(_UNEVEN_ROW_COUNT, len(table)), random_state=1) for name, table in tables.items()}
+
+
+def measure_uneven_classes(benchmark: Benchmark) -> Iterator[ResultRow]:
+    """Score `classify_texts` on the unlabelled rows, given 100 random labels, with and without class weights."""
+    for name, table in _make_uneven_tables(benchmark).items():
+        for class_weight in ("auto", None):
+            scores = []
+            for seed in _SEEDS:
+                labels = table["label"].astype(str).sample(_RANDOM_LABEL_COUNT, random_state=seed)
+                classifier = kw2v.classify_texts(table.assign(label=labels), class_weight=class_weight).classifier
+                unlabelled = table.drop(labels.index)
+                pair = unlabelled["label"].astype(str), classifier.predict(unlabelled["text"]).astype(str)
+                scores.append((accuracy_score(*pair), f1_score(*pair, average="macro")))
+            accuracy, macro_f1 = np.mean(scores, axis=0).tolist()
+            yield {"data": name, "class weight": str(class_weight), "accuracy": accuracy, "macro-F1": macro_f1}
 
 
 def _measure_rare_class(training: pd.DataFrame, test: pd.DataFrame, generator: np.random.Generator) -> ResultRow:
@@ -177,6 +207,7 @@ def measure_prediction(benchmark: Benchmark) -> Iterator[ResultRow]:
 SUITES = {
     "sentiment": measure_accuracy,
     "few_labels": measure_few_labels,
+    "uneven": measure_uneven_classes,
     "uses": measure_diagnostics,
     "prediction": measure_prediction,
 }
