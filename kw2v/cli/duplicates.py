@@ -5,6 +5,7 @@ from kw2v.cli import document_options, options
 from kw2v.cli.formatting import align_columns, shorten_text
 from kw2v.documents.index import DEFAULT_DUPLICATE_THRESHOLD
 from kw2v.errors import format_count
+from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.table_writer import validate_table_path, write_table
 from kw2v.storage.schema import JsonObject
 
@@ -26,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_command(arguments: argparse.Namespace) -> JsonObject:
-    output = arguments.output and validate_table_path(arguments.output, arguments.overwrite)
+    output = arguments.output and validate_table_path(arguments.output)
+    validate_outputs([output], [arguments.corpus, arguments.model], arguments.overwrite)
     index = document_options.open_index(arguments)
     duplicates = index.find_duplicates(arguments.threshold)
     if output:

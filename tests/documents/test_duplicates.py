@@ -134,4 +134,5 @@ def test_command_writes_each_row_with_its_group(cli, model_directory):
     }
     assert cli("duplicates", model_directory, "table.csv").stdout.startswith("1 of 4 rows are copies")
     assert cli("duplicates", model_directory, "table.csv", "--column", "id").stdout.startswith("0 of 4 rows")
+    cli("duplicates", model_directory, "table.csv", "-o", "table.csv", "--overwrite").assert_error("is an input")
     cli("duplicates", model_directory, "table.csv", "--threshold", 85).assert_error("--threshold")
