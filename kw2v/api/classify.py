@@ -123,7 +123,7 @@ def classify_texts(
     unlabelled_rows = np.flatnonzero([cell is None for cell in labelled_table.labels])
     inference = predictor.infer([labelled_table.texts[row] for row in unlabelled_rows], threads)
     if model is not None:
-        warn_of_domain_shift(predictor, inference.token_counts.sum(), inference.training_token_counts.sum())
+        warn_of_domain_shift(predictor, int(inference.token_counts.sum()), int(inference.training_token_counts.sum()))
     predictions = decode_inference(predictor, inference)
     cells = np.array(list(map(format_label_cell, labelled_table.labels)), object)
     cells[unlabelled_rows] = predictions.labels

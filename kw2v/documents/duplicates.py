@@ -91,7 +91,8 @@ def find_duplicate_groups(
     columns = [normalize_texts(to_strings(column)) for column in raw_columns]
     copy_ids = assign_copy_ids(columns)
     first_rows = np.unique(copy_ids, return_index=True)[1]
-    representatives, similarities = np.arange(len(first_rows)), np.ones(len(first_rows))
+    representatives: IntArray = np.arange(len(first_rows))
+    similarities: FloatArray = np.ones(len(first_rows))
     if embeddings is not None:
         centered = CenteredEmbeddings(embeddings)
 

@@ -237,7 +237,9 @@ def read_labelled_table(
         records = records.filter_rows(has_text, SkipReason.ROW_WITHOUT_TEXT)
         if records and normalize_column_name(records.get_strings(text_indices[0])[-1]) in _TOTAL_ROW_NAMES:
             records = records.filter_rows(np.arange(len(records)) < len(records) - 1, SkipReason.TOTAL_ROW)
-    labels = _read_labels(records, label_indices[0], is_partly_labelled) if label_indices else [None] * len(records)
+    labels: list[LabelCell] = (
+        _read_labels(records, label_indices[0], is_partly_labelled) if label_indices else [None] * len(records)
+    )
     if not is_partly_labelled and None in labels:
         raise Kw2vError(
             f"{records.format_location(labels.index(None))}: the label is missing, in "

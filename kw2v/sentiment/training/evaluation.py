@@ -74,10 +74,10 @@ def _compute_interval(match_counts: FloatArray, label_counts: FloatArray) -> lis
 
     Near-copies are not independent, so the sample size is the effective one that gives the groups' observed variance.
     """
-    total = label_counts.sum() or 1
-    score = match_counts.sum() / total
-    variance = np.sum((match_counts - score * label_counts) ** 2) / total**2
-    sample_size = np.count_nonzero(label_counts)
+    total = float(label_counts.sum()) or 1
+    score = float(match_counts.sum()) / total
+    variance = float(np.sum((match_counts - score * label_counts) ** 2)) / total**2
+    sample_size = int(np.count_nonzero(label_counts))
     if variance > 1e-12:
         sample_size = round(min(score * (1 - score) / variance, total))
     return compute_wilson_interval(np.arange(max(sample_size, 1)) < round(score * sample_size))
