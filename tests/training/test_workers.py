@@ -10,11 +10,15 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
-from samples import REPOSITORY_ROOT, run_python, start_python
+from samples import REPOSITORY_ROOT, make_topic_texts, run_python, start_python
+from worker_scenarios import TEXTS, make_addends
 
+import kw2v
 from kw2v.kernels.worker_updates import apply_updates, encode_updates, sum_bfloat16
+from kw2v.settings import count_usable_cores
 
 SCENARIO_SCRIPT = Path(__file__).with_name("worker_scenarios.py")
 needs_launcher = pytest.mark.skipif(sys.platform == "win32", reason="MPICH has no build for Windows")
@@ -58,6 +62,111 @@ def test_merged_updates_range_from_their_sum_to_their_mean(updates, expected):
     apply_updates([matrices[0]], [merged], row_ids, messages[0], totals)
     np.testing.assert_allclose(merged - 1, [[0, 0], expected, [0, 0]], atol=1e-6)
     np.testing.assert_allclose(matrices[0] - merged, [[0, 0], [10, 10], [0, 0]], atol=1e-5)
+
+
+def check_collectives_equal_numpy_on_every_worker(directory):
+    first, *others = read_outcomes(directory, "collectives")
+    assert others == [first, first]
+    totals = np.array(first["totals"], np.uint16).view(ml_dtypes.bfloat16).astype(float)
+    np.testing.assert_allclose(totals, make_addends(3).astype(float).sum(axis=0), rtol=2**-8)
+    assert (first["flags"], first["lengths"]) == ([False, True, True], [0, 1, 2])
+
+
+def check_uneven_shards_hold_each_token_once(directory):
+    outcomes = read_outcomes(directory, "shard")
+    shards = np.array([outcome["shard"] for outcome in outcomes])
+    assert shards[0].sum() > 1.5 * shards[1].sum()
+    assert [outcome["counts"] for outcome in outcomes] == [shards.sum(axis=0).tolist()] * 3
+
+
+def check_a_waiting_worker_does_not_spin(directory):
+    assert max(read_outcomes(directory, "wait")) < 0.2
+
+
+def check_all_end_with_the_same_model_and_divide_the_cores(directory):
+    first, *others = read_outcomes(directory, "train")
+    assert others == [first, first]
+    assert (first["workers"], first["documents"], first["tokens"]) == (3, 801, len(" ".join(TEXTS).split()))
+    assert first["purity"] > 0.8
+    assert first["threads"] == max(1, count_usable_cores() // 3)
+
+
+def check_mismatched_inputs_are_refused(directory):
+    for scenario, expected in {
+        "setting": "`window`: 3 and 4",
+        "stop_words": "`stop_words`",
+        "content": "the content of the corpus",
+        "pretrained": "`pretrained`",
+    }.items():
+        first, *others = read_outcomes(directory, scenario)
+        assert others == [first, first]
+        assert f"Workers 0 and 2 differ in {expected}" in first
+
+
+def check_an_exception_in_one_is_raised_in_all(directory):
+    message = "Worker 1 stopped: ZeroDivisionError: division by zero"
+    assert read_outcomes(directory, "error") == [message, "division by zero", message]
+    assert (directory / "failed.checkpoint.npz").exists()
+
+
+def check_an_interrupt_in_one_stops_all_with_a_checkpoint(directory):
+    assert ["`resume=True`" in message for message in read_outcomes(directory, "interrupt")] == [True] * 3
+    assert (directory / "interrupted.checkpoint.npz").exists()
+
+
+def check_a_callback_in_one_stops_all_with_the_same_model(directory):
+    first, *others = read_outcomes(directory, "stop")
+    assert others == [first, first]
+    assert len(first["losses"]) == 2
+
+
+def check_only_the_chief_prints_and_writes(directory):
+    (exit_status, stdout, _), *others = read_outcomes(directory, "command")
+    assert (exit_status, json.loads(stdout)["workers"]) == (0, 3)
+    assert others == [[0, "", ""]] * 2
+    assert [path.name for path in directory.glob("model*")] == ["model0"]
+    assert "bank" in kw2v.load(directory / "model0")
+
+
+def check_the_command_prints_an_error_once(directory):
+    for scenario, expected in {
+        "existing_output": "--overwrite",
+        "missing_file": "absent.txt",
+        "usage": "--unknown",
+    }.items():
+        exit_statuses, stdouts, stderrs = zip(*read_outcomes(directory, scenario), strict=True)
+        assert 0 not in exit_statuses
+        assert (stdouts, stderrs[1:]) == (("", "", ""), ("", ""))
+        assert [expected in line for line in stderrs[0].splitlines()] == [True]
+
+
+@needs_launcher
+def test_three_workers(tmp_path, subtests):
+    """Subtests share one launch. A module's fixture would be repeated by each process of pytest-xdist."""
+    (tmp_path / "corpus.txt").write_text("\n".join(make_topic_texts(200)), encoding="utf-8")
+    scenarios = """collectives shard wait train setting stop_words content pretrained error interrupt stop
+        command existing_output missing_file usage""".split()
+    process = launch_python(3, tmp_path, SCENARIO_SCRIPT, *scenarios)
+    assert process.returncode == 0, process.stderr
+    for name, check in globals().items():
+        if name.startswith("check_"):
+            with subtests.test(name):
+                check(tmp_path)
+
+
+@needs_launcher
+def test_a_killed_worker_ends_the_other_and_both_resume(tmp_path):
+    # This launcher's exit status ignores signals, so its report is checked.
+    assert "signaled with Killed" in launch_python(2, tmp_path, SCENARIO_SCRIPT, "kill").stderr
+    assert read_outcomes(tmp_path, "kill") == []
+    assert not (tmp_path / "killed").exists()
+    process = launch_python(2, tmp_path, SCENARIO_SCRIPT, "resume")
+    assert process.returncode == 0, process.stderr
+    chief, worker = read_outcomes(tmp_path, "resume")
+    assert chief == worker
+    assert 0.3 < chief["resumed_at"] < 0.5
+    assert chief["purity"] > 0.8
+    assert [path.name for path in tmp_path.glob("*killed*")] == ["killed"]
 
 
 @needs_launcher

@@ -41,14 +41,14 @@ def train_and_describe(texts=TEXTS, output=None, **keywords):
     }
 
 
-def create_step_callback(action, rank):
-    """Return callbacks that call `action` on worker `rank` after step 10 of the second epoch."""
+def create_step_callback(action):
+    """Return callbacks that call `action(model)` on worker 1 after step 10 of the second epoch."""
     import keras
 
     epochs = []
     callback = keras.callbacks.LambdaCallback(
         on_epoch_begin=lambda epoch, logs: epochs.append(epoch),
-        on_train_batch_end=lambda step, logs: (RANK, epochs[-1], step) == (rank, 1, 10) and action(),
+        on_train_batch_end=lambda step, logs: (RANK, epochs[-1], step) == (1, 1, 10) and action(callback.model),
     )
     return [callback]
 
@@ -93,8 +93,8 @@ def run_command(*argv):
         return main(argv), stdout.getvalue(), stderr.getvalue()
 
 
-def train_with_failure(action, output):
-    return train_and_describe(output=output, checkpoint_seconds=0, callbacks=create_step_callback(action, rank=1))
+def train_with_action(action, output):
+    return train_and_describe(output=output, checkpoint_seconds=0, callbacks=create_step_callback(action))
 
 
 def make_vectors(seed):
@@ -117,9 +117,10 @@ SCENARIOS = {
     "existing_output": lambda: run_command("train", "corpus.txt", "--output", "model0"),
     "missing_file": lambda: run_command("train", "absent.txt" if RANK == 1 else "corpus.txt"),
     "usage": lambda: run_command("train", "--unknown"),
-    "error": lambda: train_with_failure(lambda: 1 / 0, "failed"),
-    "interrupt": lambda: train_with_failure(lambda: signal.raise_signal(signal.SIGINT), "interrupted"),
-    "kill": lambda: train_with_failure(lambda: signal.raise_signal(signal.SIGKILL), "killed"),
+    "error": lambda: train_with_action(lambda _: 1 / 0, "failed"),
+    "interrupt": lambda: train_with_action(lambda _: signal.raise_signal(signal.SIGINT), "interrupted"),
+    "stop": lambda: train_with_action(lambda model: setattr(model, "stop_training", True), None),
+    "kill": lambda: train_with_action(lambda _: signal.raise_signal(signal.SIGKILL), "killed"),
     "resume": lambda: train_and_describe(output="killed", resume=True),
 }
 
