@@ -27,11 +27,6 @@ def get_lock_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.lock")
 
 
-def _get_partial_path(path: Path) -> Path:
-    """Return the temporary name of `path`. It keeps the suffix, from which writers infer the format."""
-    return path.with_name(f".partial.{path.name}")
-
-
 def iter_numbered_paths(path: Path) -> Iterator[Path]:
     """Yield `path`, and then `path` with the suffixes -2, -3 and so on."""
     return itertools.chain([path], (path.with_name(f"{path.name}-{number}") for number in itertools.count(2)))
@@ -62,19 +57,22 @@ def _wrap_write_errors(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _acquire_lock(path: Path) -> Iterator[None]:
-    """Prevent other processes from writing `path`. The lock file of a killed process is reused, and then removed."""
+def _open_staging_directory(path: Path, mode: int) -> Iterator[Path]:
+    """Lock `path`, and yield an empty directory beside it. Both are removed on exit, also if a killed run left them."""
     import filelock
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(get_lock_path(path))
+    lock = filelock.FileLock(get_lock_path(path))  # It creates the parent directories.
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise Kw2vError(f"Another run is writing {path}. Wait for it, or choose another output.") from None
+    staging = path.with_name(f".{path.name}.partial")
     try:
-        yield
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(mode)
+        yield staging
     finally:
+        shutil.rmtree(staging, ignore_errors=True)
         with contextlib.suppress(OSError):
             os.unlink(lock.lock_file)
         lock.release()
@@ -137,30 +135,21 @@ def write_atomically(output: Path, overwrite: bool = True) -> Iterator[Path]:
     path = _resolve_path(output)
     if path.exists() and not path.is_file():
         raise Kw2vError(f"{output} is not a regular file, so it is never replaced. Choose another output.")
-    partial_path = path.with_name(_get_partial_path(output).name)
-    with _wrap_write_errors(output), _acquire_lock(path):
+    # The inner wrapper checks the free space before the partial file is removed.
+    with _wrap_write_errors(output), _open_staging_directory(path, 0o700) as staging, _wrap_write_errors(output):
         validate_overwrite(output, overwrite)
-        partial_path.unlink(missing_ok=True)
-        try:
-            # Wrap errors here too, so that the free space is checked before the partial file is removed.
-            with _wrap_write_errors(output):
-                if path.exists():
-                    partial_path.touch(0o600)  # Owner-only until the permissions of `path` are copied.
-                yield partial_path
-            _sync_file(partial_path)
-            _copy_permissions(path, partial_path)
-            partial_path.replace(path)
-        finally:
-            partial_path.unlink(missing_ok=True)
+        partial_path = staging / output.name  # Writers infer the format from the suffix.
+        yield partial_path
+        _sync_file(partial_path)
+        _copy_permissions(path, partial_path)
+        partial_path.replace(path)
 
 
 def remove_output_file(path: Path) -> None:
-    """Remove `path`, and the partial and lock files that remain if a process is killed in `write_atomically`."""
-    paths = [path, _get_partial_path(path)]
-    if any(map(os.path.lexists, [*paths, get_lock_path(path)])):
-        with _wrap_write_errors(path), _acquire_lock(path):
-            for stale_path in paths:
-                stale_path.unlink(missing_ok=True)
+    """Remove `path`, and the staging directory and lock that remain if a process is killed in `write_atomically`."""
+    if os.path.lexists(path) or get_lock_path(path).exists():
+        with _wrap_write_errors(path), _open_staging_directory(path, 0o700):
+            path.unlink(missing_ok=True)
 
 
 def _exchange_directories(new_path: Path, existing_path: Path) -> None:
@@ -207,11 +196,7 @@ class DirectoryOutput:
                 raise Kw2vError(
                     f"{self.path} is a mount point, which cannot be replaced. Use a new directory inside it."
                 )
-            stack.enter_context(_acquire_lock(self._target))
-            self._staging = self._target.with_name(f".{self._target.name}.partial")
-            stack.callback(self.discard)
-            self.discard()  # A killed process may have left a staging directory.
-            self._staging.mkdir()
+            self._staging = stack.enter_context(_open_staging_directory(self._target, 0o777))
             _copy_permissions(self._target, self._staging, stat.S_IRWXU)
             self._exit_stack = stack.pop_all()
         return self

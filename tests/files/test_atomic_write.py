@@ -48,7 +48,7 @@ def test_remove_output_file_removes_the_files_of_a_killed_writer(tmp_path):
     process = start_python("-c", code, tmp_path / "run.npz")
     process.communicate()
     assert process.returncode == -signal.SIGKILL
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".partial.run.npz", ".run.npz.lock"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".run.npz.lock", ".run.npz.partial"]
     remove_output_file(tmp_path / "run.npz")
     assert not list(tmp_path.iterdir())
 
@@ -61,7 +61,7 @@ def test_overwritten_file_keeps_its_mode(mode, tmp_path):
     path.chmod(mode)
     with write_atomically(path) as partial_path:
         partial_path.write_text("new")
-        assert get_mode(partial_path) == 0o600
+        assert get_mode(partial_path.parent) == 0o700
     assert (path.read_text(), get_mode(path)) == ("new", mode)
 
 

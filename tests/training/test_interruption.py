@@ -116,7 +116,8 @@ def test_an_interrupted_command_resumes_and_keeps_the_existing_model(
 
 
 def test_the_temporary_and_lock_files_of_a_killed_checkpoint_are_removed(cli, corpus_file, tmp_path):
-    (tmp_path / ".partial.model.checkpoint.npz").write_bytes(b"PK")
+    (tmp_path / ".model.checkpoint.npz.partial").mkdir()
+    (tmp_path / ".model.checkpoint.npz.partial/model.checkpoint.npz").write_bytes(b"PK")
     (tmp_path / ".model.checkpoint.npz.lock").touch()
     cli("train", corpus_file, "-o", "model", "--dim", 8, "--epochs", 1, "--negatives", 5, "--json").parse_json()
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
