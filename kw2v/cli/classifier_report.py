@@ -18,8 +18,8 @@ def _format_validation(summary: JsonObject) -> str:
         f"{'Cross-validated' if validation['folds'] > 1 else 'Validation'} {_METRIC_NAMES[metric]} on "
         f"{validation['texts']:,} distinct labelled texts: {validation[metric]:.3f} "
         f"(95% interval {format_interval(validation[f'{metric}_interval'])}), macro-F1 {validation['macro_f1']:.3f}.\n"
-        "It measures the labelled rows. It holds for the others only if those are a random sample, and is too low if "
-        "they include suggested rows, which are the hardest."
+        "This measures the labelled rows, so it holds for the others only if the labelled ones are a random sample.\n"
+        "It is too low if they include suggested rows, which are the hardest."
     )
 
 
