@@ -17,9 +17,10 @@ from unittest import mock
 import numpy as np
 
 import kw2v
-from kw2v.kernels import cuda_backend, devices
+from kw2v.kernels import devices
 from kw2v.kernels.backend import Backend
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.cuda import backend as cuda_backend
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import FIRST_WORD_ID
 

@@ -31,8 +31,8 @@ def fit_word2vec(corpus: str, **settings: Any) -> dict[str, float]:
 
 def compile_kernels(**overrides: Any) -> None:
     """Fill Numba's disk cache with the kernels of one training variant."""
-    from kw2v.kernels.couples import CoupleGenerator
-    from kw2v.kernels.cpu_backend import CpuBackend
+    from kw2v.kernels.cpu.backend import CpuBackend
+    from kw2v.kernels.generator.couples import CoupleGenerator
     from kw2v.ragged import RaggedIndices
 
     settings = Settings.from_overrides(window=5, sample=0, **overrides)

@@ -17,11 +17,11 @@ from kw2v.errors import Kw2vError as Kw2vError
 from kw2v.errors import UnknownWordError as UnknownWordError
 from kw2v.files.table_writer import write_table as write_table
 from kw2v.forecast.prices import read_prices as read_prices
-from kw2v.kernels.textbook import contexts_of as contexts_of
-from kw2v.kernels.textbook import count_couples as count_couples
-from kw2v.kernels.textbook import draw_fake_centers as draw_fake_centers
-from kw2v.kernels.textbook import labelled_couples as labelled_couples
-from kw2v.kernels.textbook import noise_distribution as noise_distribution
+from kw2v.kernels.generator.textbook import contexts_of as contexts_of
+from kw2v.kernels.generator.textbook import count_couples as count_couples
+from kw2v.kernels.generator.textbook import draw_fake_centers as draw_fake_centers
+from kw2v.kernels.generator.textbook import labelled_couples as labelled_couples
+from kw2v.kernels.generator.textbook import noise_distribution as noise_distribution
 from kw2v.layers.encoder import TextEncoder as TextEncoder
 from kw2v.layers.encoder import embedding_layer as embedding_layer
 from kw2v.layers.encoder import text_encoder as text_encoder

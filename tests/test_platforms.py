@@ -10,7 +10,7 @@ from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 import kw2v
 from kw2v.kernels import devices
-from kw2v.kernels.cpu_backend import CpuBackend
+from kw2v.kernels.cpu.backend import CpuBackend
 from kw2v.storage import checksums
 
 FAST_SETTINGS = {"dim": 4, "epochs": 1, "negatives": 5}

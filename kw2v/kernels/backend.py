@@ -7,7 +7,7 @@ import numpy as np
 
 from kw2v.arrays import Float32Array, FloatArray, IntArray
 from kw2v.errors import Kw2vError
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.kernels.regularization import Regularization
 from kw2v.ragged import RaggedIndices
 

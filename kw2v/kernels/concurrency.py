@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kw2v.arrays import Float32Array, Float64Array, IntArray
-from kw2v.kernels.blocks import GROUP_SIZE
-from kw2v.kernels.couples import compute_keep_probabilities
-from kw2v.kernels.negative_sampling import compute_noise_distribution
+from kw2v.kernels.generator.blocks import GROUP_SIZE
+from kw2v.kernels.generator.couples import compute_keep_probabilities
+from kw2v.kernels.generator.negative_sampling import compute_noise_distribution
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 

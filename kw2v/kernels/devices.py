@@ -7,10 +7,10 @@ from types import ModuleType
 from kw2v.arrays import FloatArray
 from kw2v.errors import Kw2vError
 from kw2v.kernels.backend import Backend
-from kw2v.kernels.blocks import GROUP_SIZE
-from kw2v.kernels.couples import CoupleGenerator
-from kw2v.kernels.cpu_backend import CpuBackend
-from kw2v.kernels.cuda_backend import CudaBackend, verify_against_cpu
+from kw2v.kernels.cpu.backend import CpuBackend
+from kw2v.kernels.cuda.backend import CudaBackend, verify_against_cpu
+from kw2v.kernels.generator.blocks import GROUP_SIZE
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 

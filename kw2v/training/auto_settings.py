@@ -58,7 +58,7 @@ def resolve_auto_settings(
     epochs = default_epochs if settings.epochs == AUTO else settings.epochs
     couples_per_token = epochs * (1 + window) * (1 + settings.negatives)
     # A very frequent word puts the same couple in a block many times, and those gradients are summed. A group
-    # has up to 2 positions of one word: MAX_GROUP_REPEATS in kernels/spans.py, which would import Numba here.
+    # has up to 2 positions of one word: MAX_GROUP_REPEATS in kernels/generator/spans.py, which would import Numba here.
     max_stable_learning_rate = 1 / (window * (1 + 2 * settings.negatives * top_word_fraction))
     learning_rate = round(max(0.04 + 0.03 * adjacent, 0.7 / couples_per_token**0.5), 3)
     # The heavy subsampling beside `adjacent` leaves few couples, so a run of few `epochs` needs larger steps.

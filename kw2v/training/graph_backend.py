@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from kw2v.arrays import Float32Array, FloatArray, IntArray
 from kw2v.kernels.backend import StepTotals
-from kw2v.kernels.blocks import GROUP_SIZE, Blocks
 from kw2v.kernels.concurrency import choose_concurrent_block_count, compute_expected_counts, compute_step_caps
-from kw2v.kernels.couples import CoupleGenerator
-from kw2v.kernels.negative_sampling import compute_noise_distribution
+from kw2v.kernels.generator.blocks import GROUP_SIZE, Blocks
+from kw2v.kernels.generator.couples import CoupleGenerator
+from kw2v.kernels.generator.negative_sampling import compute_noise_distribution
 from kw2v.kernels.regularization import Regularization
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kw2v.arrays import Float32Array, Int32Array, IntArray
 from kw2v.corpus.builder import NoCouplesError
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.settings import Settings
 
 _MAX_COUPLES_PER_CHUNK = 2**21  # Couples are generated and shuffled one chunk at a time, which bounds memory.

@@ -8,7 +8,7 @@ from kw2v.errors import Kw2vError
 from kw2v.kernels import devices
 from kw2v.kernels.backend import Backend
 from kw2v.kernels.concurrency import compute_expected_counts
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.settings import Settings
 from kw2v.training.auto_settings import choose_steps_per_epoch
 from kw2v.training.couple_dataset import CoupleDataset

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kw2v.kernels.blocks import Blocks
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.generator.blocks import Blocks
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.ragged import RaggedIndices
 from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, SOS_ID
 

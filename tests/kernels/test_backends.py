@@ -19,10 +19,10 @@ from scipy.stats import entropy
 from test_cuda import cuda  # noqa: F401
 
 import kw2v
-from kw2v.kernels.blocks import Blocks
-from kw2v.kernels.couples import CoupleGenerator
-from kw2v.kernels.cpu_backend import CpuBackend
-from kw2v.kernels.cuda_backend import CudaBackend
+from kw2v.kernels.cpu.backend import CpuBackend
+from kw2v.kernels.cuda.backend import CudaBackend
+from kw2v.kernels.generator.blocks import Blocks
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.kernels.regularization import Regularization
 from kw2v.kernels.simd import LANES
 from kw2v.settings import Settings
@@ -105,7 +105,7 @@ def test_gradient_is_correct_at_the_other_vector_width():
     script = """
 import numpy as np
 from kernels.block_samples import make_blocks, make_matrices
-from kw2v.kernels.cpu_backend import CpuBackend
+from kw2v.kernels.cpu.backend import CpuBackend
 from kw2v.settings import Settings
 settings = Settings.from_overrides(window=2, negatives=5, sample=0, threads=1)
 backend = CpuBackend(*make_matrices(37), settings)
@@ -307,7 +307,9 @@ def test_keras_cross_entropy_of_the_fitted_model_equals_the_fused_loss():
 
 
 def test_truncated_kernel_cache_is_recompiled(tmp_path):
-    script = "from kw2v.kernels.negative_sampling import *; print(len(build_alias_table(np.array([0.2, 0.8]))))"
+    script = (
+        "from kw2v.kernels.generator.negative_sampling import *; print(len(build_alias_table(np.ones(2) / 2)))"
+    )
     environment = {"NUMBA_CACHE_DIR": str(tmp_path)}
     run_python("-c", script, environment=environment)
     (index_path,) = tmp_path.rglob("*.nbi")

@@ -9,8 +9,8 @@ from samples import build_test_corpus, make_topic_texts
 from scipy.stats import chisquare
 
 import kw2v
-from kw2v.kernels.blocks import Blocks
-from kw2v.kernels.couples import CoupleGenerator, compute_keep_probabilities
+from kw2v.kernels.generator.blocks import Blocks
+from kw2v.kernels.generator.couples import CoupleGenerator, compute_keep_probabilities
 from kw2v.kernels.threads import ThreadTeam
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, SOS_ID

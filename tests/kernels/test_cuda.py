@@ -9,9 +9,11 @@ import pytest
 from block_samples import NGRAM_COUNT, SUBWORDS, VOCABULARY_SIZE, make_generator, make_matrices, train_reference
 
 import kw2v
-from kw2v.kernels import cuda_backend, cuda_kernels, devices
+from kw2v.kernels import devices
 from kw2v.kernels.concurrency import compute_expected_counts, compute_step_caps
-from kw2v.kernels.cuda_backend import CudaBackend
+from kw2v.kernels.cuda import backend as cuda_backend
+from kw2v.kernels.cuda import kernels as cuda_kernels
+from kw2v.kernels.cuda.backend import CudaBackend
 from kw2v.kernels.regularization import Regularization
 from kw2v.settings import Settings
 

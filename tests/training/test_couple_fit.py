@@ -16,7 +16,7 @@ TEXTS = [*make_topic_texts(200), *["banks banker banked"] * 5]
 # Runs in a new process, since only there does TensorFlow's import overlap the start of the run.
 RECORD_STEPS_SCRIPT = """
 import json, runpy, sys, traceback
-from kw2v.kernels.cpu_backend import CpuBackend
+from kw2v.kernels.cpu.backend import CpuBackend
 
 steps = []
 train_batch = CpuBackend.train_batch

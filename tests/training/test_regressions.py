@@ -9,8 +9,8 @@ import tensorflow as tf
 from samples import build_test_corpus, compute_topic_purity, make_topic_texts
 
 import kw2v
-from kw2v.kernels.blocks import Blocks
-from kw2v.kernels.cpu_backend import CpuBackend
+from kw2v.kernels.cpu.backend import CpuBackend
+from kw2v.kernels.generator.blocks import Blocks
 from kw2v.settings import Settings
 
 FAST_SETTINGS = {"dim": 12, "epochs": 4, "negatives": 5, "threads": 1}

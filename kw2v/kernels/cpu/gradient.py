@@ -7,8 +7,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from kw2v.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from kw2v.kernels import simd
+from kw2v.kernels.cpu.rows import Rows
 from kw2v.kernels.jit import compile_inline, get_address
-from kw2v.kernels.rows import Rows
 from kw2v.kernels.simd import FLOAT_BYTES, VECTOR_BYTES, Vector, load, select_positive, splat, store
 
 _MAX_SCORE = 20.0  # Beyond this magnitude a float32 sigmoid is 0 or 1.

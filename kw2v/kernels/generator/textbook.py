@@ -8,9 +8,13 @@ import numpy as np
 
 from kw2v.arrays import Float64Array, FloatArray, Int32Array
 from kw2v.errors import Kw2vError, format_value
-from kw2v.kernels.couples import DRAW_STREAM
-from kw2v.kernels.negative_sampling import build_alias_table, compute_noise_distribution, fill_negative_samples
-from kw2v.kernels.rng import derive_key
+from kw2v.kernels.generator.couples import DRAW_STREAM
+from kw2v.kernels.generator.negative_sampling import (
+    build_alias_table,
+    compute_noise_distribution,
+    fill_negative_samples,
+)
+from kw2v.kernels.generator.rng import derive_key
 from kw2v.settings import PRESETS, Settings
 from kw2v.text.special_tokens import PAD_ID
 

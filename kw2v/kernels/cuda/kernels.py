@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kw2v.arrays import Float32Array, Float64Array, Int32Array, Int64Array
-from kw2v.kernels import spans
-from kw2v.kernels.blocks import GROUP_SIZE
+from kw2v.kernels.generator import spans
+from kw2v.kernels.generator.blocks import GROUP_SIZE
 
 type CudaKernel = Any  # `kernel[thread_block_count, threads_per_block](*arguments)` launches it.
 

@@ -14,14 +14,14 @@ import numpy as np
 
 from kw2v.arrays import Array, Float32Array, FloatArray, IntArray
 from kw2v.errors import Kw2vError
-from kw2v.kernels import cuda_kernels
 from kw2v.kernels.backend import StepTotals, validate_matrices
 from kw2v.kernels.concurrency import choose_concurrent_block_count, compute_expected_counts, compute_step_caps
-from kw2v.kernels.couples import CoupleGenerator
-from kw2v.kernels.cpu_backend import CpuBackend
-from kw2v.kernels.cuda_kernels import WARPS_PER_THREAD_BLOCK, CudaKernel, KernelShape
+from kw2v.kernels.cpu.backend import CpuBackend
+from kw2v.kernels.cuda import kernels as cuda_kernels
+from kw2v.kernels.cuda.kernels import WARPS_PER_THREAD_BLOCK, CudaKernel, KernelShape
+from kw2v.kernels.generator.couples import CoupleGenerator
+from kw2v.kernels.generator.spans import SCRATCH_COLUMN_COUNT
 from kw2v.kernels.regularization import Regularization
-from kw2v.kernels.spans import SCRATCH_COLUMN_COUNT
 from kw2v.ragged import RaggedIndices
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import EOS_ID, FIRST_WORD_ID, SOS_ID

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kw2v.arrays import Int32Array, Int64Array
+from kw2v.kernels.generator.rng import draw_is_kept, draw_negative_sample, draw_window, generate_random_bits
 from kw2v.kernels.jit import compile_inline
-from kw2v.kernels.rng import draw_is_kept, draw_negative_sample, draw_window, generate_random_bits
 from kw2v.text.special_tokens import EOS_ID, SOS_ID
 
 # The steps of a word's occurrences in one group are summed. More of them diverge on lists and on tiny vocabularies.

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kw2v.arrays import Float64Array, Int32Array, IntArray
+from kw2v.kernels.generator.rng import MAX_THRESHOLD, draw_negative_sample, generate_random_bits
 from kw2v.kernels.jit import compile_kernel
-from kw2v.kernels.rng import MAX_THRESHOLD, draw_negative_sample, generate_random_bits
 
 NOISE_POWER = 0.75
 

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kw2v.arrays import CACHE_LINE_BYTES, Float32Array, Float64Array, Int32Array, Int64Array, IntArray, compute_offsets
-from kw2v.kernels import rng, simd
-from kw2v.kernels.blocks import Blocks, allocate_blocks, get_group_size
+from kw2v.kernels import simd
+from kw2v.kernels.generator import rng
+from kw2v.kernels.generator.blocks import Blocks, allocate_blocks, get_group_size
+from kw2v.kernels.generator.negative_sampling import build_alias_table, compute_noise_distribution
+from kw2v.kernels.generator.spans import MAX_GROUP_REPEATS, SCRATCH_COLUMN_COUNT, fill_span
 from kw2v.kernels.jit import compile_kernel, get_address
-from kw2v.kernels.negative_sampling import build_alias_table, compute_noise_distribution
-from kw2v.kernels.spans import MAX_GROUP_REPEATS, SCRATCH_COLUMN_COUNT, fill_span
 from kw2v.kernels.threads import ThreadTeam
 from kw2v.settings import Settings
 from kw2v.text.special_tokens import SOS_ID

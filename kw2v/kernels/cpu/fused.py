@@ -9,11 +9,11 @@ import numpy as np
 
 from kw2v.arrays import CACHE_LINE_BYTES, BoolArray, Float32Array, Int32Array, Int64Array, allocate_aligned
 from kw2v.kernels import simd
-from kw2v.kernels.blocks import GROUP_SIZE, Blocks
-from kw2v.kernels.gradient import FILTER_SIZE, train_block
+from kw2v.kernels.cpu.gradient import FILTER_SIZE, train_block
+from kw2v.kernels.cpu.rows import PADDING, Bags, Rows, compute_means, scatter_updates, set_row, slice_rows
+from kw2v.kernels.generator.blocks import GROUP_SIZE, Blocks
 from kw2v.kernels.jit import compile_inline, compile_kernel, get_address
 from kw2v.kernels.merging import ReplicatedMatrix, merge_replicas, refresh_replica
-from kw2v.kernels.rows import PADDING, Bags, Rows, compute_means, scatter_updates, set_row, slice_rows
 from kw2v.kernels.simd import FLOAT_BYTES, LANES, VECTOR_BYTES, Vector, load, select_positive, splat, store
 from kw2v.kernels.threads import get_partition_bounds, wait_at_barrier
 from kw2v.ragged import RaggedIndices

@@ -10,10 +10,11 @@ import numpy as np
 
 from kw2v.arrays import Float32Array, FloatArray, Int32Array, IntArray, allocate_aligned, compute_offsets
 from kw2v.errors import Kw2vError
-from kw2v.kernels import fused, simd
+from kw2v.kernels import simd
 from kw2v.kernels.backend import StepTotals, validate_matrices
-from kw2v.kernels.blocks import Blocks, get_group_size
-from kw2v.kernels.couples import CoupleGenerator
+from kw2v.kernels.cpu import fused
+from kw2v.kernels.generator.blocks import Blocks, get_group_size
+from kw2v.kernels.generator.couples import CoupleGenerator
 from kw2v.kernels.merging import ReplicatedMatrix
 from kw2v.kernels.regularization import Regularization
 from kw2v.kernels.threads import ThreadTeam

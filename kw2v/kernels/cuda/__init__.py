@@ -1,0 +1,1 @@
+"""The fused train step on an NVIDIA GPU."""

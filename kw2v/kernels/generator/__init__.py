@@ -1,0 +1,1 @@
+"""The couple generator: from token ids to blocks of centers and contexts."""
