@@ -15,7 +15,7 @@ from kw2v.corpus.tokenize import tokenize as tokenize
 from kw2v.documents.index import DocumentIndex as DocumentIndex
 from kw2v.errors import Kw2vError as Kw2vError
 from kw2v.errors import UnknownWordError as UnknownWordError
-from kw2v.files.table_writer import write_table as write_table
+from kw2v.files.writing.table_writer import write_table as write_table
 from kw2v.forecast.prices import read_prices as read_prices
 from kw2v.kernels.generator.textbook import contexts_of as contexts_of
 from kw2v.kernels.generator.textbook import count_couples as count_couples

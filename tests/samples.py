@@ -92,7 +92,7 @@ def build_test_corpus(input_data, read_options=None, **settings):
     # Imported lazily, so that subprocesses can use this module before they import kw2v.
     from kw2v.corpus.builder import build_corpus
     from kw2v.corpus.documents import DocumentReader
-    from kw2v.files.read_options import ReadOptions
+    from kw2v.files.reading.read_options import ReadOptions
     from kw2v.settings import Settings
 
     reader = DocumentReader(input_data, ReadOptions.from_keywords(**read_options or {}))

@@ -13,9 +13,9 @@ from kw2v.analysis import builtin_analogies
 from kw2v.arrays import FloatArray, IntArray
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import normalize_column_name
-from kw2v.files.input_files import list_input_files
-from kw2v.files.numbers import parse_decimal
 from kw2v.files.paths import PathLike
+from kw2v.files.reading.input_files import list_input_files
+from kw2v.files.reading.numbers import parse_decimal
 from kw2v.settings import validate_number
 from kw2v.storage.loading import VectorsLike, resolve_vectors
 from kw2v.vectors.neighbours import CosineSearch, l2_normalize

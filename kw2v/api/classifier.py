@@ -17,11 +17,11 @@ from kw2v.arrays import Array, FloatArray
 from kw2v.corpus.tokenize import StopWords
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import to_strings
-from kw2v.files.atomic_write import METADATA_FILE, DirectoryOutput
 from kw2v.files.cell_types import format_cell
-from kw2v.files.dataframes import is_dataframe, read_dataframe
-from kw2v.files.paths import PathLike, is_path
-from kw2v.files.read_options import ReadKeywords
+from kw2v.files.paths import METADATA_FILE, PathLike, is_path
+from kw2v.files.reading.dataframes import is_dataframe, read_dataframe
+from kw2v.files.reading.read_options import ReadKeywords
+from kw2v.files.writing.atomic_write import DirectoryOutput
 from kw2v.pretrained.loading import PretrainedLike
 from kw2v.pretrained.sentence_models import SentenceModelLike, load_sentence_model
 from kw2v.sentiment.data.labels import decode_labels, encode_labels, split_known_labels

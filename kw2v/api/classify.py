@@ -12,11 +12,11 @@ from kw2v.api.sentiment import open_model_output, parse_keywords, train_on_split
 from kw2v.arrays import IntArray
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import build_column
-from kw2v.files.atomic_write import validate_outputs
-from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import READ_KEYWORDS
-from kw2v.files.table_writer import append_results, validate_table_path, write_table
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.reading.read_options import READ_KEYWORDS
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.files.writing.table_writer import append_results, validate_table_path, write_table
 from kw2v.sentiment.data.tables import LabelledTable, format_label_cell, read_labelled_table
 from kw2v.sentiment.inference.prediction_table import Predictions, decode_inference, warn_of_domain_shift
 from kw2v.sentiment.training.active_learning import select_uncertain_rows

@@ -17,10 +17,10 @@ from kw2v.documents.row_filters import RowFilter, RowSelector
 from kw2v.documents.topic_model import TopicModel
 from kw2v.documents.topics import Topics
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import DirectoryOutput
-from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import STANDARD_INPUT, PathLike, find_input_paths
-from kw2v.files.read_options import ReadKeywords, ReadOptions
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions
+from kw2v.files.writing.atomic_write import DirectoryOutput
 from kw2v.pretrained.loading import PretrainedLike
 from kw2v.pretrained.sentence_models import SentenceModelLike, load_sentence_model
 from kw2v.report.breakdown import detect_breakdowns, encode_breakdowns

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import DirectoryOutput, validate_outputs
 from kw2v.files.paths import PathLike, is_path, strip_compression_suffix
+from kw2v.files.writing.atomic_write import DirectoryOutput, validate_outputs
 from kw2v.formats.writer import PROJECTOR_FILES, write_projector_files, write_vector_file
 from kw2v.settings import validate_choice
 from kw2v.storage.loading import VectorsLike, resolve_vectors

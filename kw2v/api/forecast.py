@@ -9,7 +9,7 @@ import pandas as pd
 from kw2v.api.forecaster import DirectionForecaster
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import ColumnSelector, ReadOptions
+from kw2v.files.reading.read_options import ColumnSelector, ReadOptions
 from kw2v.forecast.bars import get_bar_days, infer_period
 from kw2v.forecast.evaluation import get_predicted_directions, score_predictions
 from kw2v.forecast.headlines import Headlines, read_headlines

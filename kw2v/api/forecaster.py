@@ -19,9 +19,8 @@ from kw2v.api.classifier import SentimentClassifier, resolve_classifier
 from kw2v.arrays import FloatArray
 from kw2v.corpus.tokenize import StopWords
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import METADATA_FILE
-from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.paths import METADATA_FILE, InputData, PathLike
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.forecast import market
 from kw2v.forecast.bars import DateArray, compute_next_day, get_bar_days, infer_period
 from kw2v.forecast.features import (

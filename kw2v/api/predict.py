@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Unpack
 
 from kw2v.files.arrow_columns import concat_tables
-from kw2v.files.atomic_write import validate_outputs
-from kw2v.files.dataframes import to_dataframe
 from kw2v.files.paths import InputData, PathLike, is_path
-from kw2v.files.read_options import ReadKeywords, ReadOptions
-from kw2v.files.table_writer import validate_table_path, write_table
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.files.writing.table_writer import validate_table_path, write_table
 from kw2v.sentiment.inference.prediction_table import build_prediction_table, iter_predictions
 from kw2v.sentiment.persistence import load_predictor
 

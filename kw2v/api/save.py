@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import DirectoryOutput, PartialSaveError
 from kw2v.files.paths import PathLike
+from kw2v.files.writing.atomic_write import DirectoryOutput, PartialSaveError
 from kw2v.progress import log_progress
 from kw2v.settings import validate_number
 from kw2v.storage.model_directory import KERAS_FILE, ModelDirectory, create_model_output

@@ -12,10 +12,10 @@ import pandas as pd
 
 from kw2v.api.classifier import SentimentClassifier, TrainingKeywords
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import DirectoryOutput, validate_outputs
 from kw2v.files.paths import InputData, PathLike
-from kw2v.files.read_options import ReadKeywords, ReadOptions
-from kw2v.files.table_writer import validate_table_path, write_table
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions
+from kw2v.files.writing.atomic_write import DirectoryOutput, validate_outputs
+from kw2v.files.writing.table_writer import validate_table_path, write_table
 from kw2v.sentiment.data.tables import LabelledTable, read_labelled_table
 from kw2v.sentiment.settings import DEFAULT_TEST_FRACTION
 from kw2v.sentiment.training.baseline import predict_with_baseline

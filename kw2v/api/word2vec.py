@@ -16,7 +16,7 @@ from kw2v.arrays import Float32Array
 from kw2v.corpus.documents import CorpusInput
 from kw2v.corpus.tokenize import StopWords
 from kw2v.files.paths import PathLike
-from kw2v.files.read_options import READ_KEYWORDS, CorpusKeywords
+from kw2v.files.reading.read_options import READ_KEYWORDS, CorpusKeywords
 from kw2v.pretrained.loading import PretrainedLike
 from kw2v.settings import FIELDS, SettingsOverrides, select_step, validate_parameter_names
 from kw2v.storage.model_directory import create_model_output

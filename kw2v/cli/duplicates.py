@@ -5,8 +5,8 @@ from kw2v.cli import document_options, options
 from kw2v.cli.formatting import align_columns, shorten_text
 from kw2v.documents.index import DEFAULT_DUPLICATE_THRESHOLD
 from kw2v.errors import format_count
-from kw2v.files.atomic_write import validate_outputs
-from kw2v.files.table_writer import validate_table_path, write_table
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.files.writing.table_writer import validate_table_path, write_table
 from kw2v.storage.schema import JsonObject
 
 _MAX_PRINTED_GROUPS = 10

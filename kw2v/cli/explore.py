@@ -9,7 +9,7 @@ from kw2v.cli import document_options, options
 from kw2v.cli.formatting import strip_control_characters
 from kw2v.cli.topics import TopicsSummary, format_summary, summarize_topics
 from kw2v.errors import format_count
-from kw2v.files.atomic_write import get_lock_path
+from kw2v.files.writing.atomic_write import get_lock_path
 from kw2v.settings import Settings
 from kw2v.storage.model_directory import TOPIC_NAMES_FILE
 from kw2v.training.checkpoint import get_checkpoint_path

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypedDict
 
-from kw2v.files.table_writer import escape_formula
+from kw2v.files.writing.table_writer import escape_formula
 
 
 class NeighbourRecord(TypedDict):

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kw2v.files.atomic_write import iter_numbered_paths
 from kw2v.files.paths import STANDARD_INPUT, strip_compression_suffix
-from kw2v.files.read_options import READ_KEYWORDS
+from kw2v.files.reading.read_options import READ_KEYWORDS
+from kw2v.files.writing.atomic_write import iter_numbered_paths
 from kw2v.settings import TABLES, describe_setting, validate_field
 from kw2v.storage.loading import load
 from kw2v.vectors.word_vectors import WordVectors

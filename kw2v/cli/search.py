@@ -8,10 +8,10 @@ from kw2v.cli import document_options, options
 from kw2v.cli.formatting import align_columns, shorten_text, strip_control_characters
 from kw2v.documents.index import QueryLike
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.cell_types import format_cell
-from kw2v.files.input_files import list_input_files
-from kw2v.files.table_writer import append_results, to_json_records, validate_table_path, write_table
+from kw2v.files.reading.input_files import list_input_files
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.files.writing.table_writer import append_results, to_json_records, validate_table_path, write_table
 from kw2v.progress import log_progress
 
 type Hit = dict[str, object]

@@ -12,7 +12,7 @@ from kw2v.cli.demo import get_demo_reviews_path
 from kw2v.cli.formatting import format_tsv_cell
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import is_path_argument
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.progress import log_progress
 from kw2v.sentiment.inference.prediction_table import iter_predictions
 from kw2v.sentiment.persistence import load_predictor

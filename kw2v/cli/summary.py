@@ -6,7 +6,7 @@ from pathlib import Path
 from kw2v.analysis.loss_diagnosis import NORMAL_TRAINING_MESSAGE, is_untrained
 from kw2v.cli.formatting import align_columns, strip_control_characters
 from kw2v.errors import format_count
-from kw2v.files.read_statistics import format_skipped_counts
+from kw2v.files.reading.read_statistics import format_skipped_counts
 from kw2v.storage.schema import JsonObject
 
 _MAX_LISTED_SOURCES = 5

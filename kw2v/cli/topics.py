@@ -11,8 +11,8 @@ import kw2v
 from kw2v.cli import document_options, options
 from kw2v.cli.formatting import align_columns, shorten_text, strip_control_characters
 from kw2v.errors import Kw2vError, format_count
-from kw2v.files.atomic_write import validate_outputs
-from kw2v.files.table_writer import to_json_records, validate_table_path, write_table
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.files.writing.table_writer import to_json_records, validate_table_path, write_table
 from kw2v.storage.model_directory import TOPIC_NAMES_FILE
 
 if TYPE_CHECKING:

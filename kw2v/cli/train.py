@@ -6,7 +6,7 @@ from kw2v.api.train import train
 from kw2v.cli import options
 from kw2v.cli.demo import get_demo_reviews_path
 from kw2v.cli.summary import format_summary
-from kw2v.files.atomic_write import get_lock_path, iter_numbered_paths
+from kw2v.files.writing.atomic_write import get_lock_path, iter_numbered_paths
 from kw2v.progress import log_progress
 from kw2v.settings import PRESETS, Settings
 from kw2v.storage.schema import JsonObject

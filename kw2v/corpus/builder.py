@@ -31,7 +31,7 @@ from kw2v.corpus.spooled_batch import SpooledBatch
 from kw2v.corpus.tokenize import StopWords, infer_tokenizer_config
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import get_lengths, to_strings
-from kw2v.files.read_statistics import SkipReason
+from kw2v.files.reading.read_statistics import SkipReason
 from kw2v.files.spool import Spool
 from kw2v.parallel import READER_THREAD_COUNT, ordered_map
 from kw2v.settings import AUTO, Settings

@@ -15,13 +15,13 @@ from kw2v.corpus.tf_datasets import is_tf_dataset, iter_dataset_documents
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_lists, get_lengths, to_strings, to_token_lists
 from kw2v.files.cell_types import format_cell, is_missing
-from kw2v.files.columns import is_item_column, is_token_column, select_text_columns
-from kw2v.files.groups import iter_groups
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import SkipReason
-from kw2v.files.readers import InputReader
-from kw2v.files.tables import InputTable
-from kw2v.files.text_file import PARAGRAPH_END, TextFile
+from kw2v.files.reading.columns import is_item_column, is_token_column, select_text_columns
+from kw2v.files.reading.groups import iter_groups
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import SkipReason
+from kw2v.files.reading.readers import InputReader
+from kw2v.files.reading.tables import InputTable
+from kw2v.files.reading.text_file import PARAGRAPH_END, TextFile
 from kw2v.text.batch_tokenizer import apply_stages
 from kw2v.text.tokenizer_config import MARKUP_STAGES
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from kw2v.arrays import to_string_array
 from kw2v.corpus.documents import CorpusInput, DocumentReader, build_row_documents, slice_documents
 from kw2v.files.arrow_columns import to_strings
-from kw2v.files.dates import find_date_column
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.dates import find_date_column
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.tables import InputTable
 
 _TEXT_COLUMN = "text"  # The only column of the rows of a text file or an iterable.
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from kw2v.corpus.documents import batch_documents
 from kw2v.files.cell_types import format_cell
-from kw2v.files.input_files import list_input_files
 from kw2v.files.paths import PathLike, is_path
+from kw2v.files.reading.input_files import list_input_files
 from kw2v.settings import validate_setting
 from kw2v.text.batch_tokenizer import drop_long_tokens, get_surface_form, tokenize_for_training
 from kw2v.text.string_tokenizer import StringTokenizer

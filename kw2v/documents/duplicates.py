@@ -13,8 +13,8 @@ from kw2v.documents.indexed_corpus import CorpusRows, strip_markup
 from kw2v.documents.near_duplicates import EmbeddingSimilarity, find_near_duplicates
 from kw2v.documents.ranking import CenteredEmbeddings
 from kw2v.files.arrow_columns import to_strings
-from kw2v.files.dataframes import to_dataframe
-from kw2v.files.table_writer import append_results
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.writing.table_writer import append_results
 from kw2v.pretrained.sentence_models import SentenceModel
 
 

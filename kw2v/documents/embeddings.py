@@ -12,8 +12,8 @@ from kw2v.arrays import Float32Array
 from kw2v.corpus.documents import CorpusInput
 from kw2v.documents.cache import InputSnapshot
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import validate_outputs
 from kw2v.files.paths import PathLike
+from kw2v.files.writing.atomic_write import validate_outputs
 from kw2v.parallel import ordered_map
 from kw2v.pretrained.sentence_models import SentenceModel
 from kw2v.vectors.neighbours import l2_normalize

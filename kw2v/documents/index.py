@@ -20,12 +20,12 @@ from kw2v.documents.periods import validate_period
 from kw2v.documents.ranking import CenteredEmbeddings, CosineTerm, Query
 from kw2v.documents.row_filters import RowFilter, RowSelector
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
-from kw2v.files.atomic_write import write_atomically
-from kw2v.files.dataframes import to_dataframe
-from kw2v.files.dates import AmbiguousDateError
 from kw2v.files.paths import PathLike, find_input_paths, is_path
-from kw2v.files.read_options import ReadKeywords, ReadOptions
-from kw2v.files.table_writer import append_results, write_table
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.reading.dates import AmbiguousDateError
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions
+from kw2v.files.writing.atomic_write import write_atomically
+from kw2v.files.writing.table_writer import append_results, write_table
 from kw2v.parallel import import_in_background
 from kw2v.pretrained.sentence_models import SentenceModel, SentenceModelLike, load_sentence_model
 from kw2v.settings import validate_number

@@ -21,7 +21,7 @@ from kw2v.documents.embeddings import MIN_RELIABILITY, embed_documents, estimate
 from kw2v.documents.terms import NGRAMS, WORDS
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import concat_tables, to_strings
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.parallel import ordered_map
 from kw2v.text.batch_tokenizer import apply_stages
 from kw2v.text.tokenizer_config import MARKUP_STAGES

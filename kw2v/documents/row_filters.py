@@ -13,7 +13,7 @@ from kw2v.documents.indexed_corpus import CorpusRows
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import to_strings
 from kw2v.files.cell_types import format_cell
-from kw2v.files.dates import parse_timestamps
+from kw2v.files.reading.dates import parse_timestamps
 
 if TYPE_CHECKING:
     import pandas as pd

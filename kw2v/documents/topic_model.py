@@ -18,9 +18,9 @@ from kw2v.documents.novelty import HashedWords, NoveltyDetector
 from kw2v.documents.topic_space import TopicSpace, TopicTexts
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import PathLike
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.records import read_records
-from kw2v.files.table_writer import write_table
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.records import read_records
+from kw2v.files.writing.table_writer import write_table
 from kw2v.pretrained.sentence_models import SentenceModel, SentenceModelReference
 from kw2v.storage.loading import load
 from kw2v.storage.model_directory import TOPIC_NAMES_FILE, TOPICS_FILE, wrap_load_errors

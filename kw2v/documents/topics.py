@@ -13,8 +13,8 @@ from kw2v.documents.indexed_corpus import CorpusRows
 from kw2v.documents.periods import Periods, assign_periods
 from kw2v.documents.topic_model import TopicModel, find_keywords
 from kw2v.documents.topic_space import TopicTexts
-from kw2v.files.dataframes import to_dataframe
-from kw2v.files.table_writer import append_results
+from kw2v.files.reading.dataframes import to_dataframe
+from kw2v.files.writing.table_writer import append_results
 from kw2v.vectors.neighbours import l2_normalize
 
 _MERGED_KEYWORD_COUNT = 8

@@ -7,6 +7,8 @@ from typing import TypeIs
 type PathLike = str | os.PathLike[str]
 type InputData = object  # A path, a list of paths, a DataFrame of any library, or an iterable of documents.
 
+METADATA_FILE = "kw2v.json"  # Identifies a directory that kw2v wrote.
+
 STANDARD_INPUT = "-"
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 TABLE_SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t"}  # The value is the default separator.

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from kw2v.arrays import FloatArray
-from kw2v.files.dates import Timestamps
+from kw2v.files.reading.dates import Timestamps
 
 type DateArray = NDArray[np.datetime64]
 type Period = Literal["day", "week", "month"]

@@ -7,12 +7,12 @@ import numpy as np
 
 from kw2v.errors import Kw2vError
 from kw2v.files.cell_types import DATE_NAMES, MISSING_VALUES, is_mostly_numeric
-from kw2v.files.columns import select_text_columns
-from kw2v.files.dates import Timestamps
 from kw2v.files.paths import InputData
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.records import read_records
+from kw2v.files.reading.columns import select_text_columns
+from kw2v.files.reading.dates import Timestamps
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.records import read_records
 from kw2v.forecast.tickers import TICKER_NAMES, filter_by_ticker
 from kw2v.forecast.timestamps import make_date_error, read_timestamps, require_date_column
 

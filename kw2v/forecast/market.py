@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kw2v.errors import Kw2vError, format_count, format_value
-from kw2v.files.dates import TIME_ZONES, Timestamps
+from kw2v.files.reading.dates import TIME_ZONES, Timestamps
 from kw2v.forecast.bars import DAY, HOUR, DateArray, Period
 
 if TYPE_CHECKING:

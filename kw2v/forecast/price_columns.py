@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kw2v.errors import Kw2vError
 from kw2v.files.cell_types import CLOSE_NAMES, normalize_column_name
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.tables import InputTable
 from kw2v.forecast.tickers import make_ticker_error
 from kw2v.forecast.timestamps import require_date_column
 

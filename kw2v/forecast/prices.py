@@ -12,12 +12,12 @@ import pandas as pd
 from kw2v.arrays import BoolArray
 from kw2v.errors import Kw2vError
 from kw2v.files.cell_types import normalize_column_name
-from kw2v.files.dates import Timestamps
-from kw2v.files.numbers import parse_numbers
 from kw2v.files.paths import InputData
-from kw2v.files.read_options import ReadKeywords, ReadOptions, to_column_name
-from kw2v.files.read_statistics import SkipReason
-from kw2v.files.records import Records, read_records
+from kw2v.files.reading.dates import Timestamps
+from kw2v.files.reading.numbers import parse_numbers
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions, to_column_name
+from kw2v.files.reading.read_statistics import SkipReason
+from kw2v.files.reading.records import Records, read_records
 from kw2v.forecast.bars import restore_local_midnights
 from kw2v.forecast.market import infer_market_close
 from kw2v.forecast.price_columns import find_price_columns

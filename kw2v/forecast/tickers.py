@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.read_statistics import SkipReason
-from kw2v.files.records import Records
+from kw2v.files.reading.read_statistics import SkipReason
+from kw2v.files.reading.records import Records
 
 TICKER_NAMES = "ticker tickers symbol symbols stock stocks stocksymbol".split()
 _MAX_LISTED_TICKERS = 5

@@ -11,9 +11,9 @@ import numpy as np
 from kw2v.arrays import BoolArray
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import DATE_NAMES, normalize_column_name
-from kw2v.files.dates import TIME_ZONES, Timestamps, find_date_column, parse_timestamps
-from kw2v.files.records import Records
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.dates import TIME_ZONES, Timestamps, find_date_column, parse_timestamps
+from kw2v.files.reading.records import Records
+from kw2v.files.reading.tables import InputTable
 
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d| ?[ap]\.?m)", re.IGNORECASE)
 _ZONE_COLUMN_NAMES = ("timezone", "tz", "utcoffset")

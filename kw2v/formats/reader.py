@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from kw2v.arrays import Float32Array, IntArray, to_arrow, to_numpy
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.input_files import InputFile
-from kw2v.files.numbers import parse_decimal
+from kw2v.files.reading.input_files import InputFile
+from kw2v.files.reading.numbers import parse_decimal
 from kw2v.formats.fasttext import MAGIC_NUMBER, HashedNgrams, read_fasttext_model
 from kw2v.parallel import ordered_map
 from kw2v.settings import MAX_DIMENSIONS

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from kw2v.arrays import Float32Array, get_string_bytes, to_arrow, to_string_array
-from kw2v.files.atomic_write import write_atomically
+from kw2v.files.writing.atomic_write import write_atomically
 from kw2v.parallel import ordered_map
 
 PROJECTOR_FILES = ("vectors.tsv", "metadata.tsv")

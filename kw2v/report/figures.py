@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import write_atomically
+from kw2v.files.writing.atomic_write import write_atomically
 from kw2v.report.colours import COLOURS
 
 _DPI = 110

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kw2v.analysis.evaluation import Score, evaluate, get_metric
 from kw2v.analysis.loss_diagnosis import NORMAL_TRAINING_MESSAGE, diagnose_losses
 from kw2v.analysis.sample_queries import get_corpus_advice
-from kw2v.files.read_statistics import format_skipped_counts
+from kw2v.files.reading.read_statistics import format_skipped_counts
 from kw2v.settings import FIELDS, Settings
 from kw2v.storage.schema import JsonObject, deserialize
 from kw2v.vectors.word_vectors import WordVectors

@@ -17,7 +17,7 @@ from kw2v.documents.indexed_corpus import CorpusRows
 from kw2v.documents.topics import Topics
 from kw2v.errors import Kw2vError, format_count, format_value
 from kw2v.files.arrow_columns import to_strings
-from kw2v.files.table_writer import append_results, escape_formula
+from kw2v.files.writing.table_writer import append_results, escape_formula
 from kw2v.report.breakdown import Breakdown
 from kw2v.report.html_page import encode_json, render_page, scale_to_unit_square
 from kw2v.vectors.neighbours import l2_normalize

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from kw2v.analysis.evaluation import evaluate
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import validate_outputs, write_atomically
 from kw2v.files.paths import PathLike, is_path
+from kw2v.files.writing.atomic_write import validate_outputs, write_atomically
 from kw2v.report.words_page import render_words_page
 from kw2v.storage.loading import VectorsLike, resolve_vectors
 from kw2v.storage.model_directory import ModelDirectory, list_managed_files

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kw2v.files.atomic_write import DirectoryOutput
+from kw2v.files.writing.atomic_write import DirectoryOutput
 from kw2v.layers.encoder import TextEncoder
 from kw2v.layers.keras_scope import isolate_keras
 from kw2v.layers.recurrent import apply_dense_stack, build_recurrent_layer

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from kw2v.arrays import Array
-from kw2v.files.atomic_write import METADATA_FILE, DirectoryOutput
-from kw2v.files.paths import PathLike
+from kw2v.files.paths import METADATA_FILE, PathLike
+from kw2v.files.writing.atomic_write import DirectoryOutput
 from kw2v.sentiment.config import ClassifierMetadata
 from kw2v.sentiment.inference.predictor import Predictor
 from kw2v.sentiment.inference.sentence_encoder import SentenceEncoder

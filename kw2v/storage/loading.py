@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Protocol
 
 from kw2v.errors import Kw2vError
-from kw2v.files.input_files import list_input_files
 from kw2v.files.paths import PathLike, is_path
+from kw2v.files.reading.input_files import list_input_files
 from kw2v.formats.reader import read_vector_file
 from kw2v.settings import validate_number
 from kw2v.storage.keras_file import read_text_encoder

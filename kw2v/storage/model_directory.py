@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from kw2v.arrays import Array
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import METADATA_FILE, DirectoryOutput
-from kw2v.files.paths import PathLike
+from kw2v.files.paths import METADATA_FILE, PathLike
+from kw2v.files.writing.atomic_write import DirectoryOutput
 from kw2v.storage.checksums import ChecksumError, compute_checksum, map_array, verify_checksum
 from kw2v.storage.schema import (
     FORECAST,

@@ -9,7 +9,8 @@ import numpy as np
 
 from kw2v.arrays import Float32Array, IntArray, to_string_array
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import METADATA_FILE, write_atomically
+from kw2v.files.paths import METADATA_FILE
+from kw2v.files.writing.atomic_write import write_atomically
 from kw2v.settings import Settings, validate_fields
 from kw2v.storage.keras_file import get_weights_checksum, read_weights
 from kw2v.storage.model_directory import (

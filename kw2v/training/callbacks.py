@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 from tqdm import tqdm
 
-from kw2v.files.atomic_write import write_atomically
+from kw2v.files.writing.atomic_write import write_atomically
 from kw2v.layers.tensors import matrix_to_tensor
 from kw2v.training.checkpoint import Checkpoint
 from kw2v.training.couple_model import get_embedding_matrices, get_embedding_variables

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from kw2v.arrays import Array, Float32Array
 from kw2v.errors import Kw2vError
-from kw2v.files.atomic_write import METADATA_FILE, remove_output_file, write_atomically
+from kw2v.files.paths import METADATA_FILE
+from kw2v.files.writing.atomic_write import remove_output_file, write_atomically
 from kw2v.settings import Settings
 from kw2v.storage.model_directory import wrap_load_errors
 from kw2v.storage.schema import FORMAT_VERSION, JsonObject, deserialize, serialize

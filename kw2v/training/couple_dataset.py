@@ -14,7 +14,7 @@ from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.corpus.tokenize import StopWords
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import PathLike
-from kw2v.files.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
+from kw2v.files.reading.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
 from kw2v.parallel import import_in_background
 from kw2v.pretrained.alignment import PretrainedAlignment, align_pretrained
 from kw2v.pretrained.loading import PretrainedEmbeddings, PretrainedLike, load_pretrained

@@ -11,7 +11,7 @@ import numpy as np
 from kw2v.analysis import sample_queries
 from kw2v.analysis.loss_diagnosis import diagnose_losses
 from kw2v.arrays import BoolArray
-from kw2v.files.read_statistics import ReadStatistics
+from kw2v.files.reading.read_statistics import ReadStatistics
 from kw2v.settings import Settings
 from kw2v.storage.schema import JsonObject
 from kw2v.storage.word2vec_state import TrainingStatistics, Word2VecState

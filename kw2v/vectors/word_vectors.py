@@ -19,7 +19,7 @@ from kw2v.arrays import Array, BoolArray, Float32Array, FloatArray, Int32Array, 
 from kw2v.corpus.documents import CorpusInput, DocumentReader
 from kw2v.errors import Kw2vError, UnknownWordError, format_value
 from kw2v.files.paths import PathLike, find_input_paths, is_path
-from kw2v.files.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
+from kw2v.files.reading.read_options import READ_KEYWORDS, CorpusKeywords, ReadOptions
 from kw2v.formats.fasttext import HashedNgrams
 from kw2v.formats.writer import write_vector_file
 from kw2v.ragged import RaggedIndices

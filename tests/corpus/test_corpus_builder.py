@@ -14,8 +14,8 @@ import kw2v
 from kw2v.corpus import documents as document_module
 from kw2v.corpus.builder import build_corpus
 from kw2v.corpus.documents import DocumentReader
-from kw2v.files import groups
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading import groups
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.settings import Settings
 
 FAST_SETTINGS = {"dim": 8, "epochs": 1, "threads": 1}

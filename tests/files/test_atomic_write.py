@@ -11,7 +11,7 @@ import pytest
 from samples import make_topic_texts, run_python, start_python
 
 import kw2v
-from kw2v.files.atomic_write import DirectoryOutput, remove_output_file, validate_outputs, write_atomically
+from kw2v.files.writing.atomic_write import DirectoryOutput, remove_output_file, validate_outputs, write_atomically
 
 FAST_SETTINGS = {"dim": 8, "epochs": 2, "negatives": 5, "threads": 1}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Requires POSIX modes and signals.")
@@ -42,7 +42,7 @@ def test_concurrent_write_to_the_same_path_is_refused(fitted_model, tmp_path):
 @posix_only
 def test_remove_output_file_removes_the_files_of_a_killed_writer(tmp_path):
     code = (
-        "import os, pathlib, sys; from kw2v.files.atomic_write import write_atomically\n"
+        "import os, pathlib, sys; from kw2v.files.writing.atomic_write import write_atomically\n"
         "with write_atomically(pathlib.Path(sys.argv[1])) as path: path.write_text('half'); os.kill(os.getpid(), 9)"
     )
     process = start_python("-c", code, tmp_path / "run.npz")

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from kw2v.corpus.rows import RowReader
-from kw2v.files.dataframes import read_dataframe
-from kw2v.files.dates import AmbiguousDateError, find_date_column, parse_timestamps
+from kw2v.files.reading.dataframes import read_dataframe
+from kw2v.files.reading.dates import AmbiguousDateError, find_date_column, parse_timestamps
 
 
 @pytest.mark.parametrize(

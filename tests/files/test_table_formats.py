@@ -14,14 +14,14 @@ from samples import read_document_tokens, run_python, write_input_file
 
 import kw2v
 from kw2v.corpus.rows import RowReader
-from kw2v.files import delimited, json_records, tables, text_file
 from kw2v.files.arrow_columns import concat_tables
-from kw2v.files.columns import select_text_columns
-from kw2v.files.dataframes import read_dataframe
-from kw2v.files.input_files import list_input_files
 from kw2v.files.paths import find_input_paths, is_path_argument
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.readers import InputReader
+from kw2v.files.reading import delimited, json_records, tables, text_file
+from kw2v.files.reading.columns import select_text_columns
+from kw2v.files.reading.dataframes import read_dataframe
+from kw2v.files.reading.input_files import list_input_files
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.readers import InputReader
 
 TEXTS = [f"the parcel {index} arrived on time" for index in range(12)]
 LABELS = ["good", "bad"] * 6

@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import kw2v
 from kw2v.corpus.rows import RowReader
-from kw2v.files.dataframes import read_dataframe, to_dataframe
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.table_writer import append_results, escape_formula, to_json_records, write_table
+from kw2v.files.reading.dataframes import read_dataframe, to_dataframe
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.writing.table_writer import append_results, escape_formula, to_json_records, write_table
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 EASILY_ALTERED_CELLS = [

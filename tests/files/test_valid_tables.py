@@ -11,8 +11,8 @@ from samples import write_input_file
 
 import kw2v
 from kw2v.files.arrow_columns import to_strings
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.readers import InputReader
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.readers import InputReader
 
 WORDS = ["text", "label", "id", "date", "review", "remark", "Hello", "John", "NA", "null", "größe", "中文"]
 NUMBERS = ["0", "1", "010", "2023", "1.50", "1,200", "2024-01-31"]

@@ -307,9 +307,7 @@ def test_keras_cross_entropy_of_the_fitted_model_equals_the_fused_loss():
 
 
 def test_truncated_kernel_cache_is_recompiled(tmp_path):
-    script = (
-        "from kw2v.kernels.generator.negative_sampling import *; print(len(build_alias_table(np.ones(2) / 2)))"
-    )
+    script = "from kw2v.kernels.generator.negative_sampling import *; print(len(build_alias_table(np.ones(2) / 2)))"
     environment = {"NUMBA_CACHE_DIR": str(tmp_path)}
     run_python("-c", script, environment=environment)
     (index_path,) = tmp_path.rglob("*.nbi")

@@ -10,7 +10,7 @@ from samples import make_topic_texts
 
 import kw2v
 from kw2v.documents.indexed_corpus import CorpusRows
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.report import texts_page
 from kw2v.report.breakdown import detect_breakdowns, encode_breakdowns
 

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 import kw2v
 from kw2v.analysis.intervals import compute_wilson_interval
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading.read_options import ReadOptions
 from kw2v.sentiment.data.labels import Labels, decode_labels, encode_labels
 from kw2v.sentiment.data.splits import assign_folds, assign_group_ids
 from kw2v.sentiment.data.tables import read_labelled_table

@@ -22,16 +22,16 @@ from kw2v.files.cell_types import (
     is_free_text,
     normalize_column_name,
 )
-from kw2v.files.columns import select_text_columns
-from kw2v.files.input_files import list_input_files
-from kw2v.files.json_records import build_table
-from kw2v.files.numbers import parse_numbers
 from kw2v.files.paths import CLASS_SUFFIXES, InputData, PathLike, is_path, strip_compression_suffix
-from kw2v.files.read_options import ReadKeywords, ReadOptions, to_column_name
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.readers import open_input
-from kw2v.files.records import Records, collect_records, read_records
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.columns import select_text_columns
+from kw2v.files.reading.input_files import list_input_files
+from kw2v.files.reading.json_records import build_table
+from kw2v.files.reading.numbers import parse_numbers
+from kw2v.files.reading.read_options import ReadKeywords, ReadOptions, to_column_name
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.readers import open_input
+from kw2v.files.reading.records import Records, collect_records, read_records
+from kw2v.files.reading.tables import InputTable
 from kw2v.sentiment.data.labels import (
     LABEL_SEPARATOR,
     get_label_key,

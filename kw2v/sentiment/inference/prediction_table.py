@@ -13,8 +13,8 @@ from kw2v.corpus.rows import RowBatch, RowReader
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import to_strings
 from kw2v.files.paths import InputData
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.table_writer import append_results
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.writing.table_writer import append_results
 from kw2v.parallel import READER_THREAD_COUNT
 from kw2v.progress import log_progress
 from kw2v.sentiment.data.labels import compute_cell_probabilities, decode_labels

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from kw2v.arrays import BoolArray, IntArray
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import DATE_NAMES, get_last_word, normalize_column_name
-from kw2v.files.numbers import LocationFormatter, normalize_cell
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.numbers import LocationFormatter, normalize_cell
+from kw2v.files.reading.tables import InputTable
 
 # The IANA zones that each abbreviation may denote, the most frequent first. For example, "EST" may mean New York's
 # local time or the fixed offset UTC-5. Etc/GMT names have an inverted sign: Etc/GMT+5 is UTC-5.

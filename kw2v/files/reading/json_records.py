@@ -9,11 +9,11 @@ from typing import TypeGuard
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_column
 from kw2v.files.cell_types import format_cell, is_free_text
-from kw2v.files.grid import RowBlock, fill_from_grid
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
-from kw2v.files.text_file import TextFile
+from kw2v.files.reading.grid import RowBlock, fill_from_grid
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.tables import ROW_BATCH_SIZE, InputTable
+from kw2v.files.reading.text_file import TextFile
 
 type Record = Mapping[str, object]
 

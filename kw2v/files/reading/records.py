@@ -11,11 +11,11 @@ from kw2v.arrays import Array, BoolArray, Int64Array, to_arrow
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import concat_tables, get_lengths, to_strings
 from kw2v.files.paths import InputData
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.readers import InputReader
-from kw2v.files.tables import InputTable
-from kw2v.files.text_file import TextFile
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.readers import InputReader
+from kw2v.files.reading.tables import InputTable
+from kw2v.files.reading.text_file import TextFile
 
 _FILLER_CHARACTERS = " \t\r\n-=_`*+|:"  # White space, horizontal rules and Markdown fences.
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from kw2v.files.arrow_columns import build_column
 from kw2v.files.cell_types import is_free_text
-from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
+from kw2v.files.reading.tables import ROW_BATCH_SIZE, InputTable
 
 if TYPE_CHECKING:
     import pandas as pd

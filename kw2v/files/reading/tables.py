@@ -11,7 +11,7 @@ from kw2v.arrays import Int64Array, to_arrow, to_numpy
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import cast_column, get_lengths, replace_view_types, to_array, to_strings, unify_types
 from kw2v.files.cell_types import MAX_CELL_LENGTH, is_free_text, normalize_column_name
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
 from kw2v.files.spool import Spool
 
 ROW_BATCH_SIZE = 4096

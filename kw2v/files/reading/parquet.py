@@ -12,8 +12,8 @@ import pyarrow.parquet
 from kw2v.arrays import to_arrow
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_column, build_lists, get_lengths, is_list_type
-from kw2v.files.input_files import InputFile
-from kw2v.files.tables import ROW_BATCH_SIZE, InputTable
+from kw2v.files.reading.input_files import InputFile
+from kw2v.files.reading.tables import ROW_BATCH_SIZE, InputTable
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 

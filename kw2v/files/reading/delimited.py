@@ -11,11 +11,11 @@ import numpy as np
 
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.cell_types import MAX_CELL_LENGTH, RECOGNIZED_COLUMN_NAMES, is_free_text, normalize_column_name
-from kw2v.files.grid import RowBlock
-from kw2v.files.header import TextRows, get_modal_width
 from kw2v.files.paths import TABLE_SUFFIXES
-from kw2v.files.tables import ROW_BATCH_SIZE
-from kw2v.files.text_file import HEAD_LENGTH, TextFile
+from kw2v.files.reading.grid import RowBlock
+from kw2v.files.reading.header import TextRows, get_modal_width
+from kw2v.files.reading.tables import ROW_BATCH_SIZE
+from kw2v.files.reading.text_file import HEAD_LENGTH, TextFile
 
 _SAMPLE_ROWS = 200
 _MIN_REGULARITY = 0.8  # The fraction of rows that must have the same width, for a separator that no suffix implies.

@@ -21,9 +21,15 @@ from typing import IO
 from xopen import xopen
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.atomic_write import METADATA_FILE
-from kw2v.files.paths import ARCHIVE_SUFFIXES, INPUT_SUFFIXES, STANDARD_INPUT, PathLike, strip_compression_suffix
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.paths import (
+    ARCHIVE_SUFFIXES,
+    INPUT_SUFFIXES,
+    METADATA_FILE,
+    STANDARD_INPUT,
+    PathLike,
+    strip_compression_suffix,
+)
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
 
 type StreamOpener = Callable[[], IO[bytes]]
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from kw2v.errors import Kw2vError
 from kw2v.files.arrow_columns import build_column
 from kw2v.files.cell_types import format_cell
-from kw2v.files.header import find_header, get_modal_width
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.header import find_header, get_modal_width
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.tables import InputTable
 
 _HEADER_SAMPLE_SIZE = 200
 # A cell in the last header row of an export from Qualtrics, which has three, or from SurveyMonkey, which has two.

@@ -13,7 +13,6 @@ from typing import Self
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.paths import InputData, PathLike, find_input_paths
 
-METADATA_FILE = "kw2v.json"  # Identifies a directory that kw2v wrote.
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _MIN_FREE_BYTES = 2**20

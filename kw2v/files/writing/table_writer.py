@@ -15,11 +15,11 @@ import pyarrow as pa
 from kw2v.arrays import Array
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import concat_tables, to_python
-from kw2v.files.atomic_write import validate_overwrite, write_atomically
 from kw2v.files.cell_types import format_cell
-from kw2v.files.dataframes import from_pandas
 from kw2v.files.paths import TABLE_SUFFIXES, PathLike
-from kw2v.files.tables import ROW_BATCH_SIZE
+from kw2v.files.reading.dataframes import from_pandas
+from kw2v.files.reading.tables import ROW_BATCH_SIZE
+from kw2v.files.writing.atomic_write import validate_overwrite, write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd

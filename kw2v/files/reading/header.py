@@ -15,7 +15,7 @@ from kw2v.files.cell_types import (
     is_text_name,
     normalize_column_name,
 )
-from kw2v.files.read_options import ReadOptions
+from kw2v.files.reading.read_options import ReadOptions
 
 type TextRows = Sequence[Sequence[str]]
 

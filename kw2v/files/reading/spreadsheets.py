@@ -8,11 +8,11 @@ import zipfile
 import python_calamine
 
 from kw2v.errors import Kw2vError, format_value
-from kw2v.files.grid import RowBlock, fill_from_grid
-from kw2v.files.input_files import InputFile
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.grid import RowBlock, fill_from_grid
+from kw2v.files.reading.input_files import InputFile
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.tables import InputTable
 
 MAX_SPARSE_CELLS = 1_000_000
 _CELL_REFERENCE = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"')

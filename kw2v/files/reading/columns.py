@@ -8,8 +8,8 @@ import pyarrow as pa
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import is_list_type, to_array, to_strings
 from kw2v.files.cell_types import is_free_text, is_mostly_numeric, is_text_name, normalize_column_name
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.tables import InputTable
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.tables import InputTable
 
 _MAX_WORDS_PER_TOKEN = 4  # Lists whose items average more words than this contain sentences, not tokens.
 _TOKEN_SAMPLE_SIZE = 2000

@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kw2v.errors import Kw2vError
-from kw2v.files import delimited
-from kw2v.files.dataframes import is_dataframe, read_dataframe
-from kw2v.files.grid import fill_from_grid
-from kw2v.files.input_files import InputFile, list_input_files
-from kw2v.files.json_records import build_table, is_json_line, read_json
 from kw2v.files.paths import JSON_SUFFIXES, SPREADSHEET_SUFFIXES, TABLE_SUFFIXES, InputData, find_input_paths
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics
-from kw2v.files.tables import InputTable
-from kw2v.files.text_file import TextFile
+from kw2v.files.reading import delimited
+from kw2v.files.reading.dataframes import is_dataframe, read_dataframe
+from kw2v.files.reading.grid import fill_from_grid
+from kw2v.files.reading.input_files import InputFile, list_input_files
+from kw2v.files.reading.json_records import build_table, is_json_line, read_json
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics
+from kw2v.files.reading.tables import InputTable
+from kw2v.files.reading.text_file import TextFile
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 # Formats that are rejected, because reading them as plain text would turn their tags and timestamps into words. The
@@ -78,11 +78,11 @@ def open_input(
     With `requires_table`, content that could be either is parsed as a table.
     """
     if file.suffix == ".parquet":
-        from kw2v.files.parquet import read_parquet
+        from kw2v.files.reading.parquet import read_parquet
 
         yield [read_parquet(file)]
     elif file.suffix in SPREADSHEET_SUFFIXES:
-        from kw2v.files.spreadsheets import read_spreadsheet
+        from kw2v.files.reading.spreadsheets import read_spreadsheet
 
         yield read_spreadsheet(file, read_options, statistics)
     else:

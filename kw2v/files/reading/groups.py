@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from kw2v.arrays import Array, to_arrow, to_numpy, to_string_array
 from kw2v.errors import Kw2vError, format_value
 from kw2v.files.arrow_columns import build_lists, get_lengths, to_strings
-from kw2v.files.dates import AmbiguousDateError, parse_timestamps
-from kw2v.files.read_options import ReadOptions
-from kw2v.files.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.dates import AmbiguousDateError, parse_timestamps
+from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.reading.read_statistics import ReadStatistics, SkipReason
+from kw2v.files.reading.tables import InputTable
 from kw2v.files.spool import Spool
-from kw2v.files.tables import InputTable
 
 MAX_ROWS_IN_MEMORY = 3_000_000  # A longer table is partitioned by group into files that are sorted separately.
 _BATCHES_PER_WRITE = 25

@@ -1,0 +1,1 @@
+"""From any input to Arrow tables or lines of text."""

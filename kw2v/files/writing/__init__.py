@@ -1,0 +1,1 @@
+"""Output tables, and atomic writes of files and directories."""
