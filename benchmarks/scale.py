@@ -16,18 +16,13 @@ type Checkout = dict[str, str]  # The environment variables that make `python -m
 
 _ONE_EPOCH = {**SHARED_SETTINGS, "epochs": 1}
 _MAX_RELEASE_ROUNDS = 5
-# Reading has no public call, and its modules were renamed after 0.2.0.
+# Reading has no public call, and this script must also run in the previous release.
 _READING_SCRIPT = """
-import importlib.util, sys, time
+import sys, time
+from kw2v.corpus.builder import build_corpus
+from kw2v.corpus.documents import DocumentReader
 from kw2v.settings import Settings
-if importlib.util.find_spec("kw2v.corpus"):
-    from kw2v.corpus.builder import build_corpus
-    from kw2v.corpus.documents import DocumentReader
-    settings = Settings.from_overrides()
-else:
-    from kw2v.text.corpus import read_corpus as build_corpus
-    from kw2v.text.documents import Documents as DocumentReader
-    settings = Settings.choose()
+settings = Settings.from_overrides()
 start_time = time.perf_counter()
 build_corpus(DocumentReader(sys.argv[1]), settings)
 print(time.perf_counter() - start_time)
@@ -108,10 +103,10 @@ def _build_release_measurements(benchmark: Benchmark) -> dict[str, Callable[[Che
     return {
         f"{small_corpus.name}: process s": lambda checkout: train(small_corpus, checkout).seconds,
         "100,000 tokens: process s": lambda checkout: train(tiny_corpus, checkout).seconds,
-        "300 dimensions: process s": lambda checkout: (
-            train(sample, checkout, **_ONE_EPOCH | {"dim": 300, "epochs": 2}).seconds
-        ),
         "one epoch: training s": functools.partial(measure_training, corpus),
+        "300 dimensions: training s": functools.partial(measure_training, corpus, dim=300),
+        "CBOW: training s": functools.partial(measure_training, corpus, cbow=True),
+        "subwords: training s": functools.partial(measure_training, corpus, subwords=True),
         "graph step: training s": functools.partial(measure_training, sample, step="graph"),
         "a million words: peak MB": lambda checkout: (
             train(million_word_corpus, checkout, epochs=1, min_count=1).peak_mb
