@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kw2v.keras_registry import register_layers
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULE_BY_NAME = {
     alias.name: node.module
