@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from kw2v.errors import Kw2vError
-from kw2v.files.paths import PathLike, is_path, strip_compression_suffix
+from kw2v.files.paths import PathLike, strip_compression_suffix
 from kw2v.files.writing.atomic_write import DirectoryOutput, validate_outputs
 from kw2v.formats.writer import PROJECTOR_FILES, write_projector_files, write_vector_file
 from kw2v.settings import validate_choice
-from kw2v.storage.loading import VectorsLike, resolve_vectors
+from kw2v.storage.loading import VectorsLike, list_model_inputs, resolve_vectors
 
 EXPORT_FORMATS = ("word2vec", "binary", "glove", "projector", "savedmodel")
 _FORMAT_BY_SUFFIX = {
@@ -25,9 +25,8 @@ _DIRECTORY_FILES = {
 
 
 def validate_export_path(vectors: VectorsLike, output: PathLike) -> None:
-    """Raise `Kw2vError` if `output` is the vector file to convert. A model directory may hold its own exports."""
-    if is_path(vectors) and Path(vectors).expanduser().is_file():
-        validate_outputs([output], [vectors], overwrite=True)
+    """Raise `Kw2vError` if `output` is the input. A model directory may hold its own exports."""
+    validate_outputs([output], list_model_inputs(vectors), overwrite=True)
 
 
 def export(vectors: VectorsLike, output: PathLike, format: str | None = None, overwrite: bool = False) -> str:

@@ -6,6 +6,7 @@ from typing import TypedDict
 from kw2v.cli import document_options, options
 from kw2v.documents.embeddings import validate_embeddings_path
 from kw2v.errors import format_count
+from kw2v.storage.loading import list_model_inputs
 
 
 class EmbedResult(TypedDict):
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run_command(arguments: argparse.Namespace) -> EmbedResult:
     default_stem = f"{options.get_input_stem(arguments.corpus)}-embeddings"
     output: Path = arguments.output or options.find_unused_file(default_stem, ".npy")
-    validate_embeddings_path(output, arguments.overwrite, [arguments.corpus, arguments.model])
+    validate_embeddings_path(output, arguments.overwrite, [arguments.corpus, *list_model_inputs(arguments.model)])
     index = document_options.open_index(arguments)
     index.write_embeddings(output, arguments.overwrite)
     document_options.log_summary(index, arguments)

@@ -6,6 +6,8 @@ import kw2v
 from kw2v.analysis.projection import PROJECTION_METHODS
 from kw2v.cli import formatting, options
 from kw2v.errors import format_value
+from kw2v.files.writing.atomic_write import validate_outputs
+from kw2v.storage.loading import list_model_inputs
 
 format_result = formatting.format_output_path
 
@@ -33,6 +35,7 @@ def run_command(arguments: argparse.Namespace) -> dict[str, object]:
 
     default_stem = f"{options.get_input_stem(arguments.model)}-{arguments.method}"
     output_path = arguments.output or options.find_unused_file(default_stem, ".png")
+    validate_outputs([output_path], list_model_inputs(arguments.model), arguments.overwrite)
     vectors = options.load_model(arguments)
     figure = kw2v.plot_words(vectors, arguments.words, arguments.neighbours, arguments.pairs, arguments.method)
     write_figure(figure, output_path, arguments.overwrite)

@@ -13,6 +13,7 @@ from kw2v.files.reading.input_files import list_input_files
 from kw2v.files.writing.atomic_write import validate_outputs
 from kw2v.files.writing.table_writer import append_results, to_json_records, validate_table_path, write_table
 from kw2v.progress import log_progress
+from kw2v.storage.loading import list_model_inputs
 
 type Hit = dict[str, object]
 
@@ -49,7 +50,8 @@ def _read_queries(arguments: argparse.Namespace) -> list[QueryLike]:
 
 def run_command(arguments: argparse.Namespace) -> list[Hit]:
     queries = _read_queries(arguments)
-    validate_outputs([arguments.output], [arguments.corpus, arguments.query_file], arguments.overwrite)
+    inputs = [arguments.corpus, arguments.query_file, *list_model_inputs(arguments.model)]
+    validate_outputs([arguments.output], inputs, arguments.overwrite)
     output = arguments.output and validate_table_path(arguments.output)
     index = document_options.open_index(arguments)
     is_single = len(queries) == 1

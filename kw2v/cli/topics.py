@@ -13,7 +13,7 @@ from kw2v.cli.formatting import align_columns, shorten_text, strip_control_chara
 from kw2v.errors import Kw2vError, format_count
 from kw2v.files.writing.atomic_write import validate_outputs
 from kw2v.files.writing.table_writer import to_json_records, validate_table_path, write_table
-from kw2v.storage.model_directory import TOPIC_NAMES_FILE
+from kw2v.storage.loading import list_model_inputs
 
 if TYPE_CHECKING:
     from kw2v.documents.topics import Topics
@@ -71,7 +71,7 @@ def format_summary(summary: TopicsSummary) -> Iterator[str]:
 
 
 def run_command(arguments: argparse.Namespace) -> TopicsResult:
-    inputs = [arguments.corpus, arguments.model / TOPIC_NAMES_FILE if arguments.model.is_dir() else arguments.model]
+    inputs = [arguments.corpus, *list_model_inputs(arguments.model)]
     validate_outputs([arguments.output, arguments.trends, arguments.picture], inputs, arguments.overwrite)
     for path in filter(None, (arguments.output, arguments.trends)):
         validate_table_path(path)

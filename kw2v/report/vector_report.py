@@ -7,7 +7,7 @@ from kw2v.errors import Kw2vError
 from kw2v.files.paths import PathLike, is_path
 from kw2v.files.writing.atomic_write import validate_outputs, write_atomically
 from kw2v.report.words_page import render_words_page
-from kw2v.storage.loading import VectorsLike, resolve_vectors
+from kw2v.storage.loading import VectorsLike, list_model_inputs, resolve_vectors
 from kw2v.storage.model_directory import ModelDirectory, list_managed_files
 from kw2v.storage.schema import WORD2VEC
 
@@ -46,8 +46,7 @@ def write_report(
     output_path = Path(output).expanduser() if output else directory and directory / "report.html"
     if not output_path:
         raise Kw2vError("Expected an `output`, because these vectors have no model directory for the page.")
-    is_model_page = directory and output_path.suffix == ".html"
-    validate_outputs([output], [None if is_model_page else model_path, *tests], overwrite)
+    validate_outputs([output], [*list_model_inputs(model), *tests], overwrite)
     with write_atomically(output_path, overwrite or not output) as temporary_path:
         metadata = ModelDirectory.open(directory, WORD2VEC).metadata if directory else None
         title = model_path.resolve().name if model_path else output_path.stem

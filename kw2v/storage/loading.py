@@ -93,6 +93,16 @@ def load(
     return vectors if limit is None else vectors.subset(slice(limit))
 
 
+def list_model_inputs(model: VectorsLike) -> list[Path]:
+    """Return the paths that `model` is loaded from. A model directory's pages, figures and exports are not inputs."""
+    if not is_path(model):
+        return []
+    path = Path(model).expanduser()
+    if not path.is_dir() or (names := list_managed_files(path, WORD2VEC)) is None:
+        return [path]
+    return [path / name for name in names if not name.endswith((".html", ".png", "saved_model"))]
+
+
 def resolve_vectors(
     vectors_or_path: VectorsLike, table: str | None = None, limit: int | None = None, encoding: str | None = None
 ) -> WordVectors:

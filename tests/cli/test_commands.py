@@ -1,6 +1,7 @@
 import errno
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -152,3 +153,29 @@ def test_export_never_replaces_its_input(cli, tmp_path):
     (tmp_path / "vectors.vec").write_text("2 1\na 1\nb 2\n")
     cli("export", "vectors.vec", "vectors.vec", "--limit", 1, "--overwrite").assert_error("is an input")
     assert len(kw2v.load(tmp_path / "vectors.vec")) == 2
+
+
+@pytest.mark.parametrize(
+    "command_line",
+    [
+        "search vectors.csv texts.txt a --output vectors.csv",
+        "plot vectors.csv --output link.png",
+        "export model model/vocabulary.txt",
+        "export model/saved_model model/saved_model --limit 1",
+        "embed model texts.txt --output model/vectors.npy",
+        "report model --output model/vectors.npy",
+    ],
+)
+def test_commands_never_replace_their_model(cli, tmp_path, model_directory, command_line):
+    shutil.copytree(model_directory, tmp_path / "model")
+    (tmp_path / "vectors.csv").write_text("a,1,0\nb,0,1\nc,1,1\n")
+    (tmp_path / "texts.txt").write_text("a b\nb c\n")
+    (tmp_path / "link.png").symlink_to("vectors.csv")
+    cli(*command_line.split(), "--overwrite").assert_error("is an input")
+
+
+def test_export_replaces_an_earlier_export_in_the_model_directory(cli, tmp_path, model_directory):
+    shutil.copytree(model_directory, tmp_path / "model")
+    (tmp_path / "model/export.vec").write_text("stale")
+    cli("export", "model", "model/export.vec", "--overwrite")
+    assert kw2v.load("model/export.vec").words == kw2v.load("model").words

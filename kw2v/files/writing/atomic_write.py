@@ -120,7 +120,7 @@ def validate_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[InputD
             raise Kw2vError(f"Two outputs have the path {output}. Give each its own path.")
         # An existing file in an input directory is an input too. `samefile` also matches another case or a hard link.
         for path, input_path in itertools.product([target, *target.parents], filter(os.path.exists, input_paths)):
-            if target.is_file() and path.samefile(input_path):
+            if target.exists() and path.samefile(input_path):
                 raise Kw2vError(f"{output} is an input, so it is never replaced. Choose another output.")
         validate_overwrite(Path(output).expanduser(), overwrite)
 
