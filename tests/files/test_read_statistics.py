@@ -14,6 +14,7 @@ from samples import make_topic_texts, read_document_tokens, write_input_file
 
 import kw2v
 from kw2v.corpus.documents import DocumentReader
+from kw2v.files.reading.read_statistics import SkipReason, format_skipped_counts
 
 
 def write_rows(path, texts, rng):
@@ -124,3 +125,17 @@ def test_any_dataframe_is_read_by_rows():
         pa.array(texts),
     ):
         assert read_document_tokens(frame) == [text.split() for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("reason", "count", "expected"),
+    [
+        (SkipReason.HIDDEN_SHEET, 1, "1 sheet that is hidden"),
+        (SkipReason.HIDDEN_SHEET, 1200, "1,200 sheets that are hidden"),
+        (SkipReason.SUBHEADER_ROW, 1, "1 row that continues the header"),
+        (SkipReason.UNFOLLOWED_LINK, 1, "1 link that was not followed"),
+        (SkipReason.OTHER_SHEET, 1, "1 sheet with other columns"),
+    ],
+)
+def test_skip_reason_agrees_with_its_count(reason, count, expected):
+    assert format_skipped_counts({reason.value: count}) == [expected]

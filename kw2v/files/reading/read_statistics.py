@@ -41,12 +41,18 @@ class SkipReason(enum.Enum):
     SHORT_DOCUMENT = "documents shorter than {}"
 
 
+_SINGULAR_VERBS = {"are": "is", "were": "was", "hold": "holds", "continue": "continues"}
+
+
+def _make_singular(reason: str) -> str:
+    """Return `reason` with its first noun, and the verb of any relative clause, in the singular."""
+    reason = re.sub(r"s\b", "", reason, count=1)
+    return re.sub(r"^(\w+ that) (\w+)", lambda match: f"{match[1]} {_SINGULAR_VERBS.get(match[2], match[2])}", reason)
+
+
 def format_skipped_counts(skipped_counts: Mapping[str, int]) -> list[str]:
-    """Return a "COUNT REASON" string for each entry. For a count of 1, the reason's first noun is singular."""
-    return [
-        f"{count:,} {reason if count != 1 else re.sub('s( |$)', ' ', reason, count=1).strip()}"
-        for reason, count in skipped_counts.items()
-    ]
+    """Return a "COUNT REASON" string for each entry."""
+    return [f"{count:,} {_make_singular(reason) if count == 1 else reason}" for reason, count in skipped_counts.items()]
 
 
 @dataclass
