@@ -13,6 +13,7 @@ from kw2v.cli.formatting import format_tsv_cell
 from kw2v.errors import Kw2vError
 from kw2v.files.paths import is_path_argument
 from kw2v.files.reading.read_options import ReadOptions
+from kw2v.files.writing.atomic_write import validate_outputs
 from kw2v.progress import log_progress
 from kw2v.sentiment.inference.prediction_table import iter_predictions
 from kw2v.sentiment.persistence import load_predictor
@@ -149,6 +150,8 @@ def _run_prediction(arguments: argparse.Namespace) -> JsonObject | Iterable[Json
     inputs = _group_inputs(arguments.texts)
     if len(inputs) > 1:
         raise Kw2vError("With `output`, pass either texts or files, not both.")
+    # A bare name is read as a text, but a file or directory of that name is probably what the user meant.
+    validate_outputs([arguments.output], arguments.texts, arguments.overwrite)
     keywords = options.get_provided_options(arguments, "output explain overwrite threads")
     row_count = predict_sentiment(
         arguments.model, inputs[0], verbose=True, **keywords, **options.get_read_keywords(arguments)

@@ -120,6 +120,12 @@ def test_input_is_never_an_output(cli):
     cli("sentiment", "predict", "model", "in.csv", "-o", "in.csv", "--overwrite").assert_error("is an input")
 
 
+def test_predict_never_replaces_a_file_in_a_directory_that_is_read_as_a_text(cli, tmp_path):
+    (tmp_path / "reviews").mkdir()
+    (tmp_path / "reviews/in.csv").write_text("text\ngreat\n")
+    cli("sentiment", "predict", "model", "reviews", "-o", "reviews/in.csv", "--overwrite").assert_error("is an input")
+
+
 def test_table_without_labels_is_refused():
     with pytest.raises(kw2v.Kw2vError, match="both a text and a label"):
         kw2v.classify_texts(make_partly_labelled_table(0), label="topic")
