@@ -45,4 +45,4 @@ def format_result(summary: JsonObject) -> Iterator[str]:
             for row in suggestions
         )
         yield from align_columns([("line", "predicted", "probability", "text"), *rows], "  ")
-    yield f"\nWrote {summary['rows']:,} rows to {summary['output']}"
+    yield f"\nWrote {format_count(summary['rows'], 'row')} to {summary['output']}"

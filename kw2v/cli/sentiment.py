@@ -10,7 +10,7 @@ from kw2v.cli import options
 from kw2v.cli.classifier_report import format_report
 from kw2v.cli.demo import get_demo_reviews_path
 from kw2v.cli.formatting import format_tsv_cell
-from kw2v.errors import Kw2vError
+from kw2v.errors import Kw2vError, format_count
 from kw2v.files.paths import is_path_argument
 from kw2v.files.reading.read_options import ReadOptions
 from kw2v.files.writing.atomic_write import validate_outputs
@@ -175,5 +175,5 @@ def format_result(result: JsonObject | Iterable[JsonObject]) -> Iterable[str]:
     return (
         format_report(result, result["output"])
         if "classes" in result
-        else [f"Wrote {result['rows']:,} rows to {result['output']}"]
+        else [f"Wrote {format_count(result['rows'], 'row')} to {result['output']}"]
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tqdm import tqdm
+
 from kw2v.analysis.loss_diagnosis import NORMAL_TRAINING_MESSAGE, is_untrained
 from kw2v.cli.formatting import align_columns, strip_control_characters
 from kw2v.errors import format_count
@@ -35,7 +37,7 @@ def _format_statistics(summary: JsonObject) -> Iterator[tuple[str, str]]:
     yield (
         "Trained",
         f"{format_count(summary['settings']['epochs'], 'epoch')} in {summary['train_seconds']:.1f} s "
-        f"on {summary['device']}{resumed} ({tokens_per_second / 1e6:.1f}M words a second), "
+        f"on {summary['device']}{resumed} ({tqdm.format_sizeof(tokens_per_second)} words a second), "
         f"loss {losses[0]:.4g} to {losses[-1]:.4g}",
     )
     if pretrained := summary.get("pretrained"):

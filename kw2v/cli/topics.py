@@ -107,4 +107,4 @@ def format_result(result: TopicsResult) -> Iterator[str]:
         yield strip_control_characters(f"{topic['topic']}: {', '.join(topic['words'])}")
         yield f"    {shorten_text(topic['text'] or '')}"
     if paths := list(filter(None, (result["output"], result["trends_output"], result["picture"]))):
-        yield f"\nWrote {' and '.join(paths)}"
+        yield f"\nWrote {', '.join(paths)}"

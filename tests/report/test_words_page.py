@@ -45,6 +45,8 @@ def test_the_terminal_and_the_page_say_how_training_went(learning_rate, expected
     output = "\n".join(format_summary(result.summary))
     assert expected_message in output
     assert ("Neighbours" in output) == (expected_message != "Nothing was learned")
+    slow_summary = {**result.summary, "tokens": 2500, "train_seconds": 1}
+    assert "(12.5k words a second)" in "\n".join(format_summary(slow_summary))
     metadata = {"corpus": result.state.statistics, **result.summary}
     assert expected_message in summarize_model(result.vectors, metadata, []).hints[0]
 

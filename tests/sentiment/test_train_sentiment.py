@@ -44,6 +44,7 @@ def test_commands_train_and_predict_without_leaking_the_test_file(cli, model_dir
     is_correct = np.array([record["label"] for record in records]) == ratings[240:]
     assert is_correct.mean() == pytest.approx(summary["accuracy"])
     assert cli("sentiment", "predict", "out", "=1+1 superb").stdout.split("\t")[2] == "'=1+1 superb\n"
+    assert cli("sentiment", "predict", "out", "superb", "-o", "one.csv").stdout == "Wrote 1 row to one.csv\n"
     cli("sentiment", "predict", "out", "absent.csv").assert_error("absent.csv")
     cli("sentiment", "predict", model_directory, "a text").assert_error("word2vec", "sentiment")
 
