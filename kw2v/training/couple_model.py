@@ -231,7 +231,8 @@ def validate_couple_model(model: keras.Model, couples: CoupleDataset) -> int:
             f"Expected a model with matrices of shapes {expected_shapes} and `cbow={couples.settings.cbow}`, got "
             f"{shapes} and `cbow={is_cbow}`. Build it with build_couple_model(couples=couples)."
         )
-    if couples.is_new_word is not None and np.abs(get_embedding_matrices(model)[1]).max() <= np.float32(1 / dim):
+    prior = couples.initial_state.priors[1]
+    if len(prior) and np.abs(get_embedding_matrices(model)[1]).max() <= np.float32(1 / dim) < np.abs(prior).max():
         raise Kw2vError(
             "The model has only its random initial weights, not those of `pretrained` or `continue_from`. "
             "Build it with build_couple_model(couples=couples)."
