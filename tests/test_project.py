@@ -33,7 +33,9 @@ def read_page(name):
 
 def test_each_imported_package_is_a_declared_dependency():
     project = tomllib.loads(read_page("pyproject.toml"))["project"]
-    requirements = project["dependencies"] + project["optional-dependencies"]["cuda"]
+    requirements = (
+        project["dependencies"] + project["optional-dependencies"]["cuda"] + project["optional-dependencies"]["mpi"]
+    )
     declared = set(map(normalize_distribution_name, requirements))
     imported = {name for path in (REPOSITORY_ROOT / "kw2v").rglob("*.py") for name in iter_imported_packages(path)}
     distributions = importlib.metadata.packages_distributions()

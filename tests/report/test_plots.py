@@ -85,7 +85,7 @@ def test_sentiment_plot_has_the_losses_and_literal_class_names(metric):
         scores |= {f"{prefix}{metric}": 0.7, f"{prefix}{metric}_interval": [0.6, 0.8]}
     if metric == "accuracy":
         scores["confusion_matrix"] = [[5, 1], [2, 7]]
-    figure = plot_sentiment(scores, LOSSES)
+    figure = plot_sentiment(scores, {"loss": LOSSES["training"], "val_loss": LOSSES["validation"]})
     assert get_loss_curves(figure) == LOSSES
     assert figure._repr_png_().startswith(b"\x89PNG")  # Parsing the first class as TeX would raise.
 
